@@ -1,0 +1,68 @@
+"""TFRecord files to Arrow, Parquet and DataFrames and back, without TensorFlow."""
+
+import warnings
+
+from tfarrow import _native, io
+from tfarrow._dataset import Dataset
+from tfarrow._errors import TFRecordError, TFRecordWarning
+from tfarrow._frames import read_pandas, read_polars, scan_polars
+from tfarrow._options import ReadOptions
+from tfarrow._parse import parse_example, parse_sequence_example
+from tfarrow._read import dataset, infer_spec, read_records, read_table
+from tfarrow._report import SkippedWarning, SkipReport
+from tfarrow._spec.features import (
+    Feature,
+    FixedLenFeature,
+    FixedLenSequenceFeature,
+    MixedFeature,
+    RaggedFeature,
+    RawFeature,
+    SparseFeature,
+    TensorFeature,
+    VarLenFeature,
+)
+from tfarrow._spec.spec import Spec
+from tfarrow._write.convert import ConvertOptions, convert
+from tfarrow._write.destination import WriteResult
+from tfarrow._write.tfrecords import WriteOptions, write_records, write_table
+
+__version__ = _native.VERSION
+__all__ = [
+    "ConvertOptions",
+    "Dataset",
+    "Feature",
+    "FixedLenFeature",
+    "FixedLenSequenceFeature",
+    "MixedFeature",
+    "RaggedFeature",
+    "RawFeature",
+    "ReadOptions",
+    "SkipReport",
+    "SkippedWarning",
+    "SparseFeature",
+    "Spec",
+    "TFRecordError",
+    "TFRecordWarning",
+    "TensorFeature",
+    "VarLenFeature",
+    "WriteOptions",
+    "WriteResult",
+    "convert",
+    "dataset",
+    "infer_spec",
+    "io",
+    "parse_example",
+    "parse_sequence_example",
+    "read_pandas",
+    "read_polars",
+    "read_records",
+    "read_table",
+    "scan_polars",
+    "write_records",
+    "write_table",
+]
+
+if _native.IS_DEBUG_BUILD:
+    warnings.warn(
+        "this is a debug build of tfarrow, many times slower than a release", stacklevel=2
+    )

@@ -1,0 +1,3 @@
+from tfarrow._cli import main
+
+main()

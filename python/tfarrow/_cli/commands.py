@@ -1,0 +1,368 @@
+"""The commands, their options, and how they end."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import re
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import click
+
+import tfarrow
+from tfarrow._cli import terminal
+from tfarrow._errors import TFRecordError, printable
+from tfarrow._report import SkipReport, Watcher
+from tfarrow._write.progress import progress_bar
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class _Size(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    name = "size"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", str(value).lower())
+        if not found:
+            self.fail(f"{value!r} is not a size such as 500000, 64MB or 1GiB", param, ctx)
+        return int(float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " "))
+
+
+def _names(
+    _context: click.Context, _option: click.Parameter, lists: tuple[str, ...]
+) -> list[str] | None:
+    return [name for names in lists for name in names.split(",")] or None
+
+
+def _options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+_on_error = click.option(
+    "--on-error",
+    type=click.Choice(["raise", "skip"]),
+    help="With skip, keep every intact record and report the rest.",
+)
+_source_options = _options(
+    click.argument("source", nargs=-1, required=True),
+    click.option("--split", help="The split of a TensorFlow Datasets folder."),
+    click.option("--threads", type=click.IntRange(1), help="By default, one for each core."),
+    click.option(
+        "--max-record-bytes", type=_Size(), help="Refuse longer records.  [default: 1GiB]"
+    ),
+    click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts."),
+)
+_decoding_options = _options(
+    click.option(
+        "--spec",
+        "features",
+        metavar="FILE",
+        help="A spec file, or a TFX schema.pbtxt. By default the spec is inferred.",
+    ),
+    click.option(
+        "--columns", multiple=True, callback=_names, metavar="A,B", help="Read only these columns."
+    ),
+    _on_error,
+    click.option(
+        "--mixed",
+        type=click.Choice(["raise", "struct"]),
+        help="With struct, keep a feature that changes kind.",
+    ),
+    click.option(
+        "--infer-records", type=click.IntRange(1), help="Infer from this many records, not all."
+    ),
+    click.option(
+        "--max-features",
+        type=click.IntRange(1),
+        help="Refuse more distinct features.  [default: 50000]",
+    ),
+    click.option(
+        "--max-value-bytes",
+        type=_Size(),
+        help="Refuse larger decompressed values.  [default: 1GiB]",
+    ),
+)
+
+
+@contextlib.contextmanager
+def _watching(data: tfarrow.Dataset, title: str) -> Iterator[Watcher]:
+    with progress_bar(title, data._files, sys.stderr.isatty()) as advance:
+        watcher = Watcher(advance)
+        yield watcher
+    watcher.report.warn()
+
+
+def _place(error: TFRecordError) -> dict[str, Any]:
+    return {name: getattr(error, name) for name in ("path", "record", "offset", "feature", "cause")}
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(tfarrow.__version__, prog_name="tfarrow")
+def cli() -> None:
+    """Look into TFRecord files and convert them, without TensorFlow.
+
+    A SOURCE is a file, a directory, a glob, name@N for N shards, a URI such as gs://bucket/train/,
+    or - for standard input. Compression is recognised by content.
+
+    \b
+    Examples:
+      tfarrow head data/
+      tfarrow convert data/ train.parquet
+      tfarrow convert train.parquet train.tfrecord@16
+    """
+
+
+@cli.command()
+@_source_options
+@click.option(
+    "-n",
+    "--rows",
+    type=click.IntRange(0),
+    default=5,
+    show_default=True,
+    help="How many records to show.",
+)
+@_decoding_options
+def head(source: tuple[str, ...], rows: int, as_json: bool, **options: Any) -> None:
+    """Show the first records. Nothing after them is read, so the types are theirs alone."""
+    from tfarrow._cli.head import print_rows
+
+    table = tfarrow.dataset(source, **options)._table(limit=rows)
+    terminal.print_json(table.to_pylist()) if as_json else print_rows(table)
+
+
+@cli.command()
+@_source_options
+@click.option(
+    "--format",
+    type=click.Choice(["table", "spec", "python"]),
+    default="table",
+    help="Print a spec file, or Python source to paste.",
+)
+@_decoding_options
+def schema(source: tuple[str, ...], format: str, as_json: bool, **options: Any) -> None:
+    """Show each feature's type, presence and lengths, from every record."""
+    from tfarrow._cli import schema
+
+    data = tfarrow.dataset(source, **options)
+    with _watching(data, "inferring") as watcher:
+        result = schema.survey(data, watcher)
+    if format != "table":
+        click.echo(
+            (schema.spec_file if format == "spec" else schema.python_source)(data.spec).rstrip()
+        )
+    else:
+        terminal.print_json(result) if as_json else schema.print_survey(result)
+
+
+@cli.command()
+@_source_options
+@_on_error
+def count(source: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Count the records in each file. Checksums are verified, but nothing is decoded."""
+    data = tfarrow.dataset(source, {}, **options)
+    with _watching(data, "counting") as watcher:
+        counts = list(zip(data.files, data._reader(watcher).count(), strict=True))
+    total = sum(records for _, records in counts)
+    if as_json:
+        terminal.print_json(
+            {
+                "records": total,
+                "files": [{"path": path, "records": records} for path, records in counts],
+            }
+        )
+    else:
+        terminal.print_table(
+            ["records", "file"],
+            [[str(records), path] for path, records in [*counts, ("total", total)]],
+            right=[0],
+        )
+
+
+@dataclasses.dataclass
+class _Auditor(Watcher):
+    """Hears of every damaged place, where a report keeps only the first thousand."""
+
+    on_problem: Callable[[TFRecordError], object] = print
+
+    def skip(self, error: TFRecordError, size: int) -> None:
+        self.report.add(SkipReport(1, size))
+        self.on_problem(error)
+
+
+@cli.command()
+@_source_options
+@click.option(
+    "--examples", is_flag=True, help="Also check that each record is an Example or SequenceExample."
+)
+def verify(source: tuple[str, ...], examples: bool, as_json: bool, **options: Any) -> None:
+    """List every damaged place in every file. Exits with 1 if there is any."""
+    import json
+
+    problems: list[TFRecordError] = []
+    with warnings.catch_warnings(record=True) as missing_shards:
+        data = tfarrow.dataset(source, {}, on_error="skip", **options)
+    with progress_bar("verifying", data._files, sys.stderr.isatty()) as advance:
+        auditor = _Auditor(advance, on_problem=problems.append if as_json else click.echo)
+        for warning in missing_shards:
+            auditor.skip(TFRecordError(str(warning.message)), 0)
+        reader = data._reader(auditor, mixed="struct")
+        records = json.loads(reader.profile())["records"] if examples else sum(reader.count())
+    if as_json:
+        terminal.print_json(
+            {
+                "ok": not auditor.report,
+                "records": records,
+                "files": len(data.files),
+                "errors": [*map(_place, problems)],
+            }
+        )
+    else:
+        verdict = (
+            click.style(f"{auditor.report.count:,} problem(s)", fg="red")
+            if auditor.report
+            else click.style("no damage", fg="green")
+        )
+        click.echo(f"{verdict}; {records:,} intact records in {len(data.files):,} file(s)")
+    sys.exit(bool(auditor.report))
+
+
+@cli.command()
+@_source_options
+@click.option(
+    "--html", "page", metavar="FILE", help="Write a self-contained page with plots and thumbnails."
+)
+@click.option("--overwrite", is_flag=True, help="Replace that page if it exists.")
+@_decoding_options
+def stats(
+    source: tuple[str, ...], page: str | None, overwrite: bool, as_json: bool, **options: Any
+) -> None:
+    """Show each feature's missing share, lengths, range, mean, common values and histogram."""
+    from tfarrow._cli import report, statistics
+    from tfarrow._sources.stores import locate
+    from tfarrow._write.destination import refuse_sources
+    from tfarrow._write.staging import Staging, refuse_existing
+
+    data = tfarrow.dataset(source, **options)
+    store, path = locate(page or "")
+    if page and store.find(path):
+        refuse_sources(store, [path], data._files)
+        refuse_existing(store, path, overwrite)
+    with _watching(data, "reading") as watcher:
+        result, images = statistics.collect(data.schema, data._batches(watcher))
+    if page:
+        title = (
+            os.path.basename(os.path.commonprefix(data.files).rstrip("/-_.0"))
+            or "TFRecord statistics"
+        )
+        with Staging(store, overwrite) as staging:
+            staging.write_bytes(path, report.page(result, images, data.labels, title).encode())
+    terminal.print_json(result) if as_json else report.print_statistics(result, data.labels)
+
+
+@cli.command()
+@_source_options
+@click.argument("destination")
+@click.option("--overwrite", is_flag=True, help="Replace DESTINATION if it exists.")
+@click.option("--resume", is_flag=True, help="Continue an interrupted conversion to a directory.")
+@click.option(
+    "--format",
+    type=click.Choice(["parquet", "arrow", "jsonl", "tfrecord"]),
+    help="For a DESTINATION whose name does not say.",
+)
+@click.option(
+    "--compression",
+    metavar="CODEC",
+    help="Parquet: zstd (default), snappy, gzip, lz4, none. Arrow: zstd, lz4. TFRecord: gzip, zlib.",
+)
+@click.option("--compression-level", type=int, help="For zstd, gzip and zlib.")
+@click.option(
+    "--row-group-bytes",
+    type=_Size(),
+    help="The most that a row group holds in memory.  [default: 64MiB]",
+)
+@click.option("--row-group-rows", type=click.IntRange(1), help="The most rows in a row group.")
+@click.option(
+    "--max-file-bytes",
+    type=_Size(),
+    help="Write several files, each within this size.  [for a directory: 512MiB]",
+)
+@click.option(
+    "--source-column", metavar="NAME", help="Add a column with each row's file and record number."
+)
+@_decoding_options
+def convert(source: tuple[str, ...], destination: str, as_json: bool, **options: Any) -> None:
+    """Convert TFRecord files to Parquet, Arrow or JSON Lines, or Parquet and Arrow to TFRecord.
+
+    DESTINATION ends in .parquet, .arrow, .jsonl or .tfrecord (with .gz to compress it, or @N for N
+    shards), or in / for a directory of Parquet files. It appears whole or not at all.
+    """
+    result = tfarrow.convert(
+        source[0] if len(source) == 1 else source,
+        destination,
+        progress=sys.stderr.isatty(),
+        **options,
+    )
+    if as_json:
+        skipped = {
+            "count": result.skipped.count,
+            "bytes": result.skipped.bytes,
+            "errors": [*map(_place, result.skipped.errors)],
+        }
+        terminal.print_json(
+            {"rows": result.rows, "bytes": result.bytes, "files": result.files, "skipped": skipped}
+        )
+    else:
+        where = (
+            result.files[0]
+            if len(result.files) == 1
+            else f"{len(result.files):,} files in {os.path.dirname(result.files[0]) or '.'}"
+        )
+        click.echo(
+            f"wrote {result.rows:,} rows to {printable(where)} ({terminal.size(result.bytes)})"
+        )
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    click.echo(
+        click.style("warning: ", fg="yellow") + "\n".join(map(printable, str(message).split("\n"))),
+        err=True,
+    )
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning
+    # Exiting by an exception lets unfinished files be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with cli.make_context("tfarrow", sys.argv[1:]) as context:
+            cli.invoke(context)
+    except click.exceptions.Exit as finished:
+        sys.exit(finished.exit_code)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError) as error:
+        has_parts = isinstance(error, OSError) and error.strerror and error.filename
+        message = (
+            f"{error.strerror}: {error.filename}"
+            if has_parts and isinstance(error, OSError)
+            else str(error) or type(error).__name__
+        )
+        click.echo(click.style("error: ", fg="red") + printable(message), err=True)
+        sys.exit(1)

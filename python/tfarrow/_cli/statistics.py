@@ -1,0 +1,219 @@
+"""Per-feature statistics in one pass and bounded memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfarrow._cli import summaries
+
+_VALUES_KEPT_IN_ALL = 2_000_000
+_BINS = 16
+_COMMON = 5
+_LONGEST_COUNTED = 200
+_THUMBNAILS, _LARGEST_THUMBNAIL, _THUMBNAIL_BYTES_IN_ALL = 6, 1 << 20, 16 << 20
+
+
+@dataclass
+class _Range:
+    """Exact, except that the mean is summed in floating point."""
+
+    count: int = 0
+    total: float = 0.0
+    least: Any = None
+    most: Any = None
+
+    def add(self, values: Any) -> None:
+        if len(values):
+            self.count += len(values)
+            self.total += float(values.sum(dtype=np.float64))
+            least, most = values.min().item(), values.max().item()
+            self.least = least if self.least is None else min(self.least, least)
+            self.most = most if self.most is None else max(self.most, most)
+
+    def result(self) -> dict[str, Any]:
+        return {
+            "min": self.least,
+            "max": self.most,
+            "mean": self.total / self.count if self.count else None,
+        }
+
+
+@dataclass
+class _Tally:
+    """Counts each value exactly while they are few, and keeps a uniform sample for when they are not."""
+
+    capacity: int
+    random: np.random.Generator
+    seen: int = 0
+    exact: Counter[Any] | None = field(default_factory=Counter)
+    sample: pa.Array | None = None
+
+    def add(self, values: pa.Array) -> None:
+        for start in range(0, len(values), 1 << 16):
+            if self.exact is None:
+                break
+            counts = values[start : start + (1 << 16)].value_counts()
+            if len(counts) <= self.capacity:
+                self.exact.update(
+                    dict(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist(), strict=True))
+                )
+            if max(len(counts), len(self.exact)) > self.capacity:
+                self.exact = None
+        if len(values):
+            kept = values[:0] if self.sample is None else self.sample
+            self.seen += len(values)
+            size = min(self.capacity, self.seen)
+            fresh = int(
+                np.clip(
+                    self.random.binomial(size, len(values) / self.seen),
+                    size - len(kept),
+                    len(values),
+                )
+            )
+            parts = ((kept, size - fresh), (values, fresh))
+            self.sample = pa.concat_arrays(
+                [
+                    part.take(self.random.choice(len(part), count, replace=False))
+                    for part, count in parts
+                ]
+            )
+
+    def counts(self) -> Counter[Any]:
+        if self.exact is not None or self.sample is None:
+            return self.exact or Counter()
+        return Counter(
+            {
+                value: count * self.seen / len(self.sample)
+                for value, count in Counter(self.sample.to_pylist()).items()
+            }
+        )
+
+    def common(self) -> list[dict[str, Any]]:
+        # A value that a sample holds only a few times may well be unique.
+        least = 1 if self.exact is not None else 3 * self.seen / self.capacity
+        return [
+            {"value": value, "count": round(count)}
+            for value, count in self.counts().most_common(_COMMON)
+            if count > least
+        ]
+
+
+class _Feature:
+    def __init__(
+        self, name: str, kind: pa.DataType, capacity: int, random: np.random.Generator
+    ) -> None:
+        self.name, self.type = name, kind
+        self.missing = self.values = self.not_finite = 0
+        self.lengths, self.numbers = _Range(), _Range()
+        """The numbers are the values themselves, or for strings and bytes their sizes."""
+        self.number_tally, self.string_tally = _Tally(capacity, random), _Tally(capacity, random)
+        self.is_string = False
+        self.images: list[bytes] = []
+
+    def add(self, array: pa.Array, image_room: int) -> None:
+        self.missing += array.null_count
+        if pa.types.is_nested(array.type):
+            self.lengths.add(array.value_lengths().drop_null().to_numpy())
+        values = summaries.flat_values(array)
+        self.values += len(values)
+        self.is_string = values.type in (pa.string(), pa.binary())
+        if self.is_string:
+            sizes = pc.binary_length(values)
+            self.string_tally.add(values.filter(pc.less_equal(sizes, _LONGEST_COUNTED)))
+            if values.type == pa.binary() and self.values == len(values):
+                blobs = values[:_THUMBNAILS].to_pylist()
+                self.images = [
+                    blob
+                    for blob in blobs
+                    if summaries.image(blob)
+                    and len(blob) <= min(_LARGEST_THUMBNAIL, image_room // _THUMBNAILS)
+                ]
+            values = sizes
+        if len(values):
+            numbers = values.to_numpy(zero_copy_only=False)
+            if numbers.dtype.kind == "f" and not np.isfinite(numbers).all():
+                numbers = numbers[np.isfinite(numbers)]
+                self.not_finite += len(values) - len(numbers)
+            self.numbers.add(numbers)
+            self.number_tally.add(
+                pa.array(numbers.astype(np.float32) if numbers.dtype == np.float16 else numbers)
+            )
+
+    def _histogram(self) -> dict[str, Any] | None:
+        counts, least, most = self.number_tally.counts(), self.numbers.least, self.numbers.most
+        if not counts:
+            return None
+        if isinstance(least, int):
+            # Whole steps, in Python's integers, keep the bins even and exact.
+            step = -(-(most - least + 1) // _BINS)
+            bins = (most - least) // step + 1
+        else:
+            step, bins = (most / _BINS - least / _BINS) or 1, _BINS if most > least else 1
+        heights = [0.0] * bins
+        for value, count in counts.items():
+            heights[int(min((value - least) // step, bins - 1))] += count
+        return {
+            "edges": [least + step * index for index in range(bins + 1)],
+            "counts": [round(height) for height in heights],
+        }
+
+    def result(self, records: int) -> dict[str, Any]:
+        tallies = {
+            "common": self.string_tally if self.is_string else self.number_tally,
+            "histogram": self.number_tally,
+        }
+        return {
+            "name": self.name,
+            "type": summaries.type_name(self.type),
+            "missing": self.missing,
+            "missing_share": self.missing / max(records, 1),
+            "values": self.values,
+            "lengths": self.lengths.result() if self.lengths.count else None,
+            **(_Range() if self.is_string else self.numbers).result(),
+            "not_finite": self.not_finite,
+            "value_bytes": self.numbers.result() if self.is_string and self.values else None,
+            "common": tallies["common"].common(),
+            "histogram": self._histogram(),
+            "approximate": [name for name, tally in tallies.items() if tally.exact is None],
+        }
+
+
+def collect(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+) -> tuple[dict[str, Any], dict[str, list[bytes]]]:
+    """The statistics, and a few images for each feature that has some."""
+    leaves = [
+        leaf
+        for column in schema
+        for leaf in summaries.leaves(column.name, pa.nulls(0, column.type))
+    ]
+    capacity, random = (
+        int(np.clip(_VALUES_KEPT_IN_ALL // max(len(leaves), 1), 100, 10_000)),
+        np.random.default_rng(0),
+    )
+    features = [_Feature(name, empty.type, capacity, random) for name, empty in leaves]
+    records = image_bytes = 0
+    for batch in batches:
+        records += batch.num_rows
+        arrays = (
+            array
+            for name, column in zip(schema.names, batch.columns, strict=True)
+            for _, array in summaries.leaves(name, column)
+        )
+        for feature, array in zip(features, arrays, strict=True):
+            image_bytes -= sum(map(len, feature.images))
+            feature.add(array, _THUMBNAIL_BYTES_IN_ALL - image_bytes)
+            image_bytes += sum(map(len, feature.images))
+    result = {
+        "records": records,
+        "sample_size": capacity,
+        "features": [feature.result(records) for feature in features],
+    }
+    return result, {feature.name: feature.images for feature in features}

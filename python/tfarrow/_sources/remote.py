@@ -1,0 +1,244 @@
+"""Buckets and other filesystems, through `pyarrow.fs`."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import fnmatch
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, cast
+from urllib.parse import parse_qsl, quote, unquote
+
+import pyarrow as pa
+from pyarrow import fs
+
+from tfarrow._sources.stores import Entry, LocalStore, Stamp, Store
+
+# A secret may hold a slash, and a path may hold "@" or "?", so no standard parser will do.
+_URI = re.compile(
+    r"(?P<scheme>[\w+.-]+)://(?:(?P<user>[^/@:]*)(?::(?!\d+/)(?P<secret>[^@]*))?@)?"
+    r"(?P<host>[^/?]*)(?P<path>.*?)(?:\?(?P<query>\w+=.*))?",
+    re.DOTALL,
+)
+_RETRY_DELAYS = (0.1, 0.4, 1.6)
+
+
+def locate(text: str, filesystem: Any) -> tuple[Store, str]:
+    uri = _URI.fullmatch(text)
+    if filesystem is not None:
+        path = uri["host"] + uri["path"] if uri else text
+        if isinstance(filesystem, fs.LocalFileSystem):
+            return LocalStore(), path
+        if not isinstance(filesystem, fs.FileSystem):
+            if not hasattr(filesystem, "_strip_protocol"):
+                raise TypeError("filesystem must be a pyarrow or fsspec filesystem")
+            path = filesystem._strip_protocol(path) + "/" * path.endswith("/")
+            filesystem = fs.PyFileSystem(fs.FSSpecHandler(filesystem))
+        return RemoteStore(filesystem, f"{uri['scheme']}://" if uri else ""), path
+    if uri is None:
+        return LocalStore(), text
+    if uri["scheme"] == "file":
+        return LocalStore(), unquote(uri["path"])
+    login = ":".join(quote(unquote(part), safe="") for part in (uri["user"], uri["secret"]) if part)
+    query = uri["query"] or ""
+    private = [
+        value
+        for name, value in parse_qsl(query)
+        if re.search("key|secret|token|sig|password", name)
+    ]
+    private += (
+        [login, uri["user"], uri["secret"], unquote(uri["secret"] or "")] if uri["secret"] else []
+    )
+    secrets = tuple(secret for secret in (query, *private) if secret)
+    with _without(secrets):
+        root_uri = (
+            f"{uri['scheme']}://{login}{'@' * bool(login)}{uri['host']}/{'?' * bool(query)}{query}"
+        )
+        filesystem, root = fs.FileSystem.from_uri(root_uri)
+    root = root.strip("/")
+    return RemoteStore(
+        filesystem, f"{uri['scheme']}://{'' if root else uri['host']}", secrets
+    ), root + uri["path"]
+
+
+@contextlib.contextmanager
+def _without(secrets: tuple[str, ...], name: str = "") -> Iterator[None]:
+    """Keeps credentials out of an error, and out of the errors chained to it."""
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        message = str(error)
+        for secret in secrets:
+            message = message.replace(secret, "***")
+        kinds = (FileNotFoundError, PermissionError, ValueError, OSError)
+        clean = next((kind for kind in kinds if isinstance(error, kind)), OSError)(
+            f"{name}: {message}" if name else message
+        )
+        try:
+            raise clean from None
+        finally:
+            clean.__context__ = None
+
+
+def _entry(info: fs.FileInfo) -> Entry:
+    if info.type == fs.FileType.Directory:
+        return Entry(info.path, "directory")
+    return Entry(info.path, "file", Stamp(info.size, info.mtime_ns or 0))
+
+
+def _matches(names: list[str], patterns: list[str]) -> bool:
+    if not patterns:
+        return not names
+    if patterns[0] == "**":
+        return any(_matches(names[skip:], patterns[1:]) for skip in range(len(names) + 1))
+    return (
+        bool(names)
+        and fnmatch.fnmatchcase(names[0], patterns[0])
+        and _matches(names[1:], patterns[1:])
+    )
+
+
+@dataclass(frozen=True)
+class RemoteStore(Store):
+    filesystem: fs.FileSystem = field(repr=False)
+    prefix: str
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+
+    def errors(self, path: str) -> contextlib.AbstractContextManager[None]:
+        return _without(self.secrets, self.display(path))
+
+    def display(self, path: str) -> str:
+        return self.prefix + path
+
+    def find(self, path: str) -> Entry | None:
+        with self.errors(path):
+            info = self.filesystem.get_file_info(path.rstrip("/") or path)
+        return None if info.type == fs.FileType.NotFound else _entry(info)
+
+    def _list(self, directory: str, recursive: bool) -> list[tuple[list[str], Entry]]:
+        """Each entry, with the names that lead to it from `directory`."""
+        base = directory.strip("/")
+        with self.errors(directory):
+            infos = self.filesystem.get_file_info(
+                fs.FileSelector(directory.rstrip("/") or directory, True, recursive)
+            )
+        named = ((info.path.strip("/")[len(base) :].strip("/"), info) for info in infos)
+        return [(name.split("/"), _entry(info)) for name, info in named if name]
+
+    def children(self, directory: str) -> list[Entry]:
+        return [entry for _, entry in self._list(directory, recursive=False)]
+
+    def walk(self, directory: str, may_enter: Callable[[str], bool]) -> Iterator[Entry]:
+        listed = self._list(directory, recursive=True)
+        return (
+            entry
+            for names, entry in listed
+            if entry.kind == "file" and all(map(may_enter, names[:-1]))
+        )
+
+    def glob(self, directory: str, pattern: str) -> list[Entry]:
+        patterns = pattern.strip("/").split("/")
+        listed = self._list(directory, recursive=len(patterns) > 1 or "**" in patterns)
+        return [entry for names, entry in listed if _matches(names, patterns)]
+
+    def read(self, path: str, size: int | None = None) -> bytes:
+        with self.errors(path), self.filesystem.open_input_file(path) as file:
+            return cast(bytes, file.read(file.size() if size is None else min(size, file.size())))
+
+    def create(self, path: str) -> BinaryIO:
+        with self.errors(path):
+            return cast(BinaryIO, self.filesystem.open_output_stream(path, compression=None))
+
+    def make_directory(self, path: str) -> None:
+        # Buckets need no directories, and making one would leave a marker object behind.
+        if self.filesystem.type_name not in ("s3", "gcs") and path:
+            with self.errors(path):
+                self.filesystem.create_dir(path)
+
+    def move(self, source: str, target: str) -> None:
+        with self.errors(target):
+            self.filesystem.move(source, target)
+
+    def remove(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError), self.errors(path):
+            self.filesystem.delete_file(path)
+
+    def remove_directory(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError), self.errors(path):
+            self.filesystem.delete_dir(path)
+
+    def identity(self, path: str) -> object:
+        return self.filesystem.type_name, path.strip("/")
+
+
+class _Requests:
+    """Reads run on Rust's threads, which may outlive the interpreter's clients. Exit waits for them."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._changed, self._running, self._is_closed = threading.Condition(), 0, False
+
+    def __enter__(self) -> None:
+        with self._changed:
+            if self._is_closed:
+                raise RuntimeError("the interpreter is shutting down")
+            self._running += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._running -= 1
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.wait_for(lambda: not self._running, timeout=10)
+
+
+_requests = _Requests()
+atexit.register(_requests.close)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_requests.reset)
+
+
+@dataclass
+class RemoteReader:
+    """What the Rust reader calls for a remote file. Each read is one ranged request."""
+
+    store: RemoteStore
+    path: str
+    size: int
+    offset: int = 0
+
+    def open(self, offset: int) -> RemoteReader:
+        return RemoteReader(self.store, self.path, self.size, offset)
+
+    def read(self, size: int) -> bytes:
+        with self.store.errors(self.path):
+            for delay in _RETRY_DELAYS:
+                try:
+                    return self._fetch(size)
+                except (FileNotFoundError, PermissionError):
+                    raise
+                except Exception:  # An fsspec filesystem raises whatever its HTTP client does.
+                    time.sleep(delay)
+            return self._fetch(size)
+
+    def _fetch(self, size: int) -> bytes:
+        with _requests, self.store.filesystem.open_input_file(self.path) as file:
+            if file.size() != self.size:
+                raise FileNotFoundError(
+                    f"it had {self.size} bytes when it was listed, but now has {file.size()}"
+                )
+            content: bytes = file.read_at(size, self.offset)
+        if not content:
+            raise OSError(f"the connection ended at byte {self.offset} of {self.size}")
+        self.offset += len(content)
+        return content

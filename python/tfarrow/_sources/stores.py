@@ -1,0 +1,158 @@
+"""The few file operations that we need, on the local disk or on any `pyarrow.fs` filesystem."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import glob
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, Literal, NamedTuple, TypeAlias
+
+Kind: TypeAlias = Literal["file", "directory", "stream"]
+
+
+class Stamp(NamedTuple):
+    """Changes when a file does."""
+
+    size: int
+    modified: int
+
+
+class Entry(NamedTuple):
+    path: str
+    kind: Kind
+    stamp: Stamp | None = None
+    """If it came at no cost."""
+
+
+class Store(abc.ABC):
+    @abc.abstractmethod
+    def display(self, path: str) -> str:
+        """The name for messages and results. It never holds credentials."""
+
+    @abc.abstractmethod
+    def find(self, path: str) -> Entry | None: ...
+
+    @abc.abstractmethod
+    def children(self, directory: str) -> list[Entry]: ...
+
+    @abc.abstractmethod
+    def walk(self, directory: str, may_enter: Callable[[str], bool]) -> Iterator[Entry]:
+        """The files at any depth, except under directories whose name `may_enter` refuses."""
+
+    @abc.abstractmethod
+    def glob(self, directory: str, pattern: str) -> list[Entry]: ...
+
+    @abc.abstractmethod
+    def read(self, path: str, size: int | None = None) -> bytes: ...
+
+    @abc.abstractmethod
+    def create(self, path: str) -> BinaryIO: ...
+
+    @abc.abstractmethod
+    def make_directory(self, path: str) -> None: ...
+
+    @abc.abstractmethod
+    def move(self, source: str, target: str) -> None:
+        """Replaces any file at `target`."""
+
+    @abc.abstractmethod
+    def remove(self, path: str) -> None:
+        """Of a file that may not be there."""
+
+    @abc.abstractmethod
+    def remove_directory(self, path: str) -> None: ...
+
+    @abc.abstractmethod
+    def identity(self, path: str) -> object:
+        """Equal for two paths to one file."""
+
+    def join(self, directory: str, name: str) -> str:
+        return f"{directory.rstrip('/')}/{name}" if directory else name
+
+
+def _kind(mode: int) -> Kind:
+    return "file" if stat.S_ISREG(mode) else "directory" if stat.S_ISDIR(mode) else "stream"
+
+
+class LocalStore(Store):
+    def display(self, path: str) -> str:
+        return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+
+    def find(self, path: str) -> Entry | None:
+        try:
+            return Entry(path, _kind(os.stat(path).st_mode))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def children(self, directory: str) -> list[Entry]:
+        # A broken link counts as a file, so that reading it fails instead of passing it over.
+        with os.scandir(directory or ".") as entries:
+            return [
+                Entry(self.join(directory, each.name), "directory" if each.is_dir() else "file")
+                for each in entries
+            ]
+
+    def walk(self, directory: str, may_enter: Callable[[str], bool]) -> Iterator[Entry]:
+        # A link back up, or a second link to one directory, would repeat its records.
+        pending, seen = [directory], set()
+        while pending:
+            current = pending.pop()
+            if (identity := self.identity(current)) not in seen:
+                seen.add(identity)
+                for entry in sorted(self.children(current), reverse=True):
+                    if entry.kind == "file":
+                        yield entry
+                    elif may_enter(os.path.basename(entry.path)):
+                        pending.append(entry.path)
+
+    def glob(self, directory: str, pattern: str) -> list[Entry]:
+        paths = (
+            self.join(directory, match)
+            for match in glob.glob(pattern, root_dir=directory or None, recursive=True)
+        )
+        return [Entry(path, "directory" if os.path.isdir(path) else "file") for path in paths]
+
+    def read(self, path: str, size: int | None = None) -> bytes:
+        with open(path, "rb") as file:
+            return file.read(size)
+
+    def create(self, path: str) -> BinaryIO:
+        return open(path, "xb")
+
+    def make_directory(self, path: str) -> None:
+        os.makedirs(path or ".", exist_ok=True)
+
+    def move(self, source: str, target: str) -> None:
+        # A link keeps pointing at the data, and a private file stays private.
+        target = os.path.realpath(target)
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            shutil.copymode(target, source)
+        os.replace(source, target)
+
+    def remove(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(path)
+
+    def remove_directory(self, path: str) -> None:
+        shutil.rmtree(path)
+
+    def identity(self, path: str) -> object:
+        status = os.stat(path)
+        return status.st_dev, status.st_ino
+
+    def join(self, directory: str, name: str) -> str:
+        return os.path.join(directory, name)
+
+
+def locate(name: str | bytes | os.PathLike[Any], filesystem: Any = None) -> tuple[Store, str]:
+    """The store that holds a path or URI, and the path within it."""
+    text = os.fsdecode(name)
+    if filesystem is None and "://" not in text:
+        return LocalStore(), os.path.expanduser(text)
+    from tfarrow._sources import remote
+
+    return remote.locate(text, filesystem)

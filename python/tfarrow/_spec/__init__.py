@@ -1,0 +1,1 @@
+"""Specs: what to read from each record."""

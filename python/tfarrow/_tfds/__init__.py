@@ -1,0 +1,1 @@
+"""TensorFlow Datasets folders, read without TensorFlow Datasets."""

@@ -1,0 +1,1 @@
+"""From batches to files that appear whole or not at all."""

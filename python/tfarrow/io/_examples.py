@@ -1,0 +1,127 @@
+"""Parsing Examples and SequenceExamples into tensors."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+from tfarrow import _native
+from tfarrow._errors import TFRecordError, printable
+from tfarrow._plan_cache import PlanCache
+from tfarrow._spec.features import (
+    Feature,
+    FixedLenFeature,
+    FixedLenSequenceFeature,
+    RaggedFeature,
+    SparseFeature,
+    VarLenFeature,
+)
+from tfarrow._spec.spec import FeatureMap, Spec
+from tfarrow._strings import StringsLike, flatten
+
+Tensors: TypeAlias = dict[str, Any]
+"""Names, each with a NumPy array, a `SparseTensor` or a `RaggedTensor`."""
+
+
+def _problem(feature: Feature, is_list: bool, is_sequence_example: bool) -> str | None:
+    """What keeps a feature from having a tensor. The Arrow functions take all of these."""
+    match feature:
+        case FixedLenFeature() | SparseFeature() if is_list:
+            return (
+                "a feature list must be a FixedLenSequenceFeature, VarLenFeature or RaggedFeature"
+            )
+        case FixedLenFeature(nullable=True, default_value=None):
+            return "a tensor cannot hold nulls; give a default_value instead of nullable=True"
+        case FixedLenFeature() if 0 in feature.shape and not is_sequence_example:
+            return "a dimension is zero"
+        case FixedLenSequenceFeature() if is_list and feature.default_value is not None:
+            return "a feature list takes no default_value"
+        case FixedLenSequenceFeature(allow_missing=False) if not is_list:
+            return "outside a feature list, FixedLenSequenceFeature needs allow_missing=True"
+        case (
+            FixedLenFeature()
+            | FixedLenSequenceFeature()
+            | VarLenFeature()
+            | RaggedFeature()
+            | SparseFeature()
+        ):
+            return None
+    return f"{type(feature).__name__} has no tensor; use tfarrow.parse_example"
+
+
+def _compile(spec: Spec, is_sequence_example: bool) -> _native.Plan:
+    if not spec.features and not spec.sequence_features:
+        raise ValueError("at least one feature is needed")
+    for is_list, features in enumerate([spec.features, spec.sequence_features]):
+        for name, feature in features.items():
+            if problem := _problem(feature, bool(is_list), is_sequence_example):
+                raise ValueError(f"feature {name!r}: {problem}")
+    return _native.Plan(spec.to_json(), '{"for_tensors": true}')
+
+
+_plans = PlanCache(_compile)
+
+
+def _parse(
+    plan: _native.Plan, serialized: StringsLike, names: StringsLike, max_rank: int
+) -> tuple[Tensors, Tensors, Tensors]:
+    records, shape = flatten(serialized)
+    if len(shape) > max_rank:
+        wanted = "one record or a flat sequence of them" if max_rank else "one record"
+        raise ValueError(f"serialized must be {wanted}, but has shape {shape}")
+    labels = () if names is None else flatten(names)[0]
+    if len(labels) not in (0, len(records)):
+        raise ValueError(f"there are {len(labels)} example names for {len(records)} records")
+    try:
+        return plan.parse_tensors(records, not shape)
+    except TFRecordError as error:
+        if len(labels) and error.record is not None:
+            label = flatten(labels[error.record])[0][0]
+            text = label.decode(errors="backslashreplace") if isinstance(label, bytes) else label
+            error.args = (f"example '{printable(text)}', {error}",)
+        raise
+
+
+def parse_example(
+    serialized: StringsLike,
+    features: FeatureMap,
+    example_names: StringsLike = None,
+    name: str | None = None,
+) -> Tensors:
+    """Parses a vector of Examples, or a single one, which drops the batch dimension."""
+    return _parse(_plans.get(features, None, False), serialized, example_names, 1)[0]
+
+
+def parse_single_example(
+    serialized: StringsLike,
+    features: FeatureMap,
+    example_names: StringsLike = None,
+    name: str | None = None,
+) -> Tensors:
+    """Parses one Example."""
+    return _parse(_plans.get(features, None, False), serialized, example_names, 0)[0]
+
+
+def parse_sequence_example(
+    serialized: StringsLike,
+    context_features: FeatureMap | None = None,
+    sequence_features: FeatureMap | None = None,
+    example_names: StringsLike = None,
+    name: str | None = None,
+) -> tuple[Tensors, Tensors, Tensors]:
+    """Returns the context, the feature lists, and the steps in each record of each dense list."""
+    return _parse(
+        _plans.get(context_features, sequence_features, True), serialized, example_names, 1
+    )
+
+
+def parse_single_sequence_example(
+    serialized: StringsLike,
+    context_features: FeatureMap | None = None,
+    sequence_features: FeatureMap | None = None,
+    example_name: StringsLike = None,
+    name: str | None = None,
+) -> tuple[Tensors, Tensors]:
+    """Returns the context and the feature lists of one SequenceExample."""
+    return _parse(
+        _plans.get(context_features, sequence_features, True), serialized, example_name, 0
+    )[:2]

@@ -1,0 +1,181 @@
+"""A Spark data source. After `register(spark)`, use `spark.read.format("tfarrow").load(path)`."""
+
+from __future__ import annotations
+
+import json
+import math
+import pickle
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.datasource import DataSource, DataSourceReader, InputPartition
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.types import StructType
+
+from tfarrow._dataset import Dataset
+from tfarrow._errors import TFRecordError
+from tfarrow._read import dataset
+from tfarrow._sources.files import File
+from tfarrow._sources.resolve import Source
+from tfarrow._spec.spec import Spec
+
+__all__ = ["infer_spec", "register"]
+
+_PARTITION_BYTES = 128 << 20
+# Each is the narrowest of Spark's types that holds every value.
+_WIDER = {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+    pa.float16(): pa.float32(),
+    # Spark has a void type, but cannot write it to Parquet.
+    pa.null(): pa.binary(),
+}
+_NUMBER_OPTIONS = (
+    "threads",
+    "infer_records",
+    "max_record_bytes",
+    "max_features",
+    "max_value_bytes",
+)
+_TEXT_OPTIONS = ("on_error", "split", "mixed", "source_column")
+
+
+def register(spark: SparkSession) -> None:
+    """Makes the format "tfarrow" known to this session."""
+    spark.dataSource.register(TFRecordSource)
+
+
+def infer_spec(spark: SparkSession, source: Source, **options: Any) -> Spec:
+    """Infers on the executors. Pass the result as `.option("spec", spec.to_json())`."""
+    data = dataset(source, **options)
+    if data._spec_json is None and "infer_records" not in data._settings:
+        parts = [replace(data, _files=files) for files in _split(data, None, _PARTITION_BYTES)]
+        numbered = spark.createDataFrame(
+            [(index, pickle.dumps(part)) for index, part in enumerate(parts)],
+            "number long, part binary",
+        )
+        profiles: DataFrame = numbered.repartition(len(parts)).mapInArrow(
+            _profile, "number long, profile binary"
+        )
+        results = [pickle.loads(row.profile) for row in sorted(profiles.collect())]
+        for error in (result for result in results if isinstance(result, TFRecordError)):
+            raise error
+        data._settle(results)
+    return data.spec
+
+
+def _profile(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for row in (row for batch in batches for row in batch.to_pylist()):
+        try:
+            result = pickle.loads(row["part"])._reader().profile()
+        except (
+            TFRecordError
+        ) as error:  # As a value, it reaches the driver whole and is not retried.
+            result = error
+        yield pa.record_batch({"number": [row["number"]], "profile": [pickle.dumps(result)]})
+
+
+def _split(data: Dataset, count: int | None, partition_bytes: int) -> list[list[File]]:
+    count = count or max(
+        math.ceil(sum(file.weight() for file in data._files) / partition_bytes),
+        min(len(data._files), 8),
+        1,
+    )
+    splitter = data._splitter(count, cut_compressed=False)
+    return [files for files in map(splitter.part, range(count)) if files] or [[]]
+
+
+def _for_spark(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _for_spark(field.type)) for field in kind])
+    return (
+        pa.list_(_for_spark(kind.value_type))
+        if pa.types.is_nested(kind)
+        else _WIDER.get(kind, kind)
+    )
+
+
+def _spark_schema(data: Dataset) -> StructType:
+    return from_arrow_schema(
+        pa.schema([(field.name, _for_spark(field.type)) for field in data.schema])
+    )
+
+
+class TFRecordSource(DataSource):  # type: ignore[misc]
+    """Options: `spec` (JSON, or a file's path), `columns` (a JSON list, or names with commas),
+    `partitions` or `partition_bytes`, and the plain options of `tfarrow.dataset`.
+    """
+
+    _opened: Dataset | None = None
+
+    @classmethod
+    def name(cls) -> str:
+        return "tfarrow"
+
+    def _dataset(self) -> Dataset:
+        if self._opened is None:
+            given = self.options
+            known = (
+                "path",
+                "paths",
+                "spec",
+                "columns",
+                "partitions",
+                "partition_bytes",
+                *_NUMBER_OPTIONS,
+                *_TEXT_OPTIONS,
+            )
+            for name in set(given).difference(known):
+                raise ValueError(f"unknown option {name!r}; choose from {', '.join(known)}")
+            options: dict[str, Any] = {name: given.get(name) for name in _TEXT_OPTIONS}
+            options |= {name: int(given[name]) for name in _NUMBER_OPTIONS if name in given}
+            if columns := given.get("columns"):
+                options["columns"] = (
+                    json.loads(columns) if columns.startswith("[") else columns.split(",")
+                )
+            spec = given.get("spec")
+            features = Spec.from_json(spec) if spec and spec.lstrip().startswith("{") else spec
+            self._opened = dataset(
+                json.loads(given["paths"]) if "paths" in given else given.get("path", []),
+                features,
+                **options,
+            )
+        return self._opened
+
+    def schema(self) -> StructType:
+        return _spark_schema(self._dataset())
+
+    def reader(self, schema: StructType) -> DataSourceReader:
+        data = self._dataset()
+        if schema.names != data.schema.names:
+            data = data.select(schema.names)
+        for given, found in zip(schema, _spark_schema(data), strict=True):
+            if given.dataType.simpleString() != found.dataType.simpleString():
+                raise ValueError(
+                    f"the column {given.name!r} is {found.dataType.simpleString()}; cast it after reading, or give a spec"
+                )
+        parts = _split(
+            data,
+            int(self.options.get("partitions", 0)),
+            int(self.options.get("partition_bytes", _PARTITION_BYTES)),
+        )
+        return _Reader(data._part([]), parts, to_arrow_schema(schema))
+
+
+class _Reader(DataSourceReader):  # type: ignore[misc]
+    def __init__(self, empty: Dataset, parts: list[list[File]], schema: pa.Schema) -> None:
+        self._empty, self._parts, self._schema = empty, parts, schema
+
+    def partitions(self) -> list[InputPartition]:
+        return [InputPartition(files) for files in self._parts]
+
+    def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
+        part = self._empty._part(partition.value)
+        # Spark gives each task one core.
+        for batch in part._batches(threads=part._settings.get("threads", 1)):
+            yield batch.cast(self._schema)

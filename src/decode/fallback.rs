@@ -1,0 +1,188 @@
+//! The general path: prost decodes a record that the scanner did not recognise, into the same slots.
+
+use prost::Message;
+
+use super::cells::{Record, Slot};
+use super::messages::{Feature, Features, SequenceExample, Values};
+use super::scanner::Scanner;
+use super::wire::{self, Encoding};
+use super::{Kind, names};
+use crate::error::{Fault, Faulty};
+
+/// What a SequenceExample is to a reader that wants no feature lists.
+#[derive(Message)]
+struct Example {
+    #[prost(message, optional, tag = "1")]
+    features: Option<Features>,
+}
+
+impl Scanner {
+    #[cold]
+    pub(super) fn decode_with_prost(&mut self, record: Record) -> Faulty<()> {
+        let row = record.index as usize;
+        let decoded = if self.reads_lists {
+            SequenceExample::decode(record.bytes)
+        } else {
+            Example::decode(record.bytes)
+                .map(|example| SequenceExample { context: example.features, feature_lists: None })
+        };
+        let message = decoded.map_err(|error| {
+            let detail = error.to_string();
+            not_an_example(record, detail.rsplit(": ").next().unwrap_or_default())
+        })?;
+        if self.is_strict {
+            check_fields(record.bytes, Level::Record)
+                .map_err(|detail| not_an_example(record, detail))?;
+        }
+        for entry in message.context.iter().flat_map(|features| &features.feature) {
+            let Some(slot) = self
+                .fresh_slot(&entry.key, false, record)
+                .map_err(|cause| Fault::fatal(row, cause))?
+            else {
+                continue;
+            };
+            match &entry.value {
+                Some(feature) if feature.kind.is_some() => add(slot, record.index, feature),
+                _ => slot.kindless_from = slot.kindless_from.or(Some(record.index)),
+            }
+        }
+        for entry in message.feature_lists.iter().flat_map(|lists| &lists.feature_list) {
+            let Some(slot) = self
+                .fresh_slot(&entry.key, true, record)
+                .map_err(|cause| Fault::fatal(row, cause))?
+            else {
+                continue;
+            };
+            let mut step = slot.steps();
+            for feature in entry.value.iter().flat_map(|list| &list.feature) {
+                add(slot, step, feature);
+                step += 1;
+            }
+            slot.end_list(record.index, step);
+        }
+        Ok(())
+    }
+
+    /// The key's slot, without what the scanner or an earlier duplicate put there for this record.
+    fn fresh_slot(
+        &mut self,
+        key: &[u8],
+        is_list: bool,
+        record: Record,
+    ) -> Result<Option<&mut Slot>, String> {
+        let mut slot = self.slot(key, key.len(), is_list)?;
+        if let Some(slot) = &mut slot {
+            slot.forget(record.index);
+            slot.stamp = record.index + 1;
+        }
+        Ok(slot)
+    }
+}
+
+fn add(slot: &mut Slot, row: u32, feature: &Feature) {
+    let cells = match &feature.kind {
+        None => return,
+        Some(Values::Bytes(list)) => {
+            let cells = slot.of(Kind::Bytes);
+            for value in &list.value {
+                cells.add_with(|out| out.extend_from_slice(value));
+                cells.end_bytes_value();
+            }
+            cells
+        }
+        Some(Values::Float(list)) => {
+            let cells = slot.of(Kind::Float);
+            cells.add_with(|out| {
+                out.extend(list.value.iter().flat_map(|value| value.to_le_bytes()))
+            });
+            cells.values += list.value.len() as u32;
+            cells
+        }
+        Some(Values::Int64(list)) => {
+            let cells = slot.of(Kind::Int64);
+            cells.add_with(|out| {
+                list.value.iter().for_each(|&value| wire::write_varint(value as u64, out))
+            });
+            cells.values += list.value.len() as u32;
+            cells
+        }
+    };
+    cells.end_cell(row);
+}
+
+#[derive(Clone, Copy)]
+enum Level {
+    Record,
+    Map { is_list: bool },
+    Entry { is_list: bool },
+    Steps,
+    Feature,
+    List(Kind),
+}
+
+/// Other messages often decode as an Example, since protobuf skips what it does not know.
+fn check_fields(bytes: &[u8], level: Level) -> Result<(), &'static str> {
+    let mut keys = 0;
+    for field in wire::fields(bytes).flatten() {
+        let inner = match (level, field.number, field.encoding) {
+            (Level::Record, 1 | 2, Encoding::Delimited) => {
+                Level::Map { is_list: field.number == 2 }
+            }
+            (Level::Map { is_list }, 1, Encoding::Delimited) => Level::Entry { is_list },
+            (Level::Entry { .. }, 1, Encoding::Delimited) => {
+                keys += 1;
+                continue;
+            }
+            (Level::Entry { is_list: true }, 2, Encoding::Delimited) => Level::Steps,
+            (Level::Entry { .. }, 2, Encoding::Delimited)
+            | (Level::Steps, 1, Encoding::Delimited) => Level::Feature,
+            (Level::Feature, 1..=3, Encoding::Delimited) => {
+                Level::List(Kind::ALL[field.number as usize - 1])
+            }
+            (Level::List(_), 1, Encoding::Delimited)
+            | (Level::List(Kind::Float), 1, Encoding::Fixed32)
+            | (Level::List(Kind::Int64), 1, Encoding::Varint) => continue,
+            _ => return Err("it has fields that an Example does not"),
+        };
+        check_fields(field.contents, inner)?;
+    }
+    if keys > 1 { Err("one of its map entries has several keys") } else { Ok(()) }
+}
+
+fn not_an_example(record: Record, detail: &str) -> Fault {
+    // An Event opens with its time, a double, in field 1.
+    let is_event = record.bytes.first() == Some(&0x09)
+        && wire::fields(record.bytes).all(|field| field.is_ok());
+    let what = if is_event {
+        "it seems to be a TensorBoard event".into()
+    } else {
+        format!("it is damaged or some other message ({detail})")
+    };
+    let cause = format!(
+        "this is not an Example or SequenceExample: {what}; tfarrow.read_records gives the raw payloads"
+    );
+    Fault { feature: damaged_feature(record.bytes), ..Fault::at(record.index as usize, cause) }
+}
+
+/// The first feature whose value does not decode, where the record around it does.
+fn damaged_feature(record: &[u8]) -> Option<String> {
+    let maps = wire::fields(record).flatten().filter(|map| map.number <= 2);
+    let mut entries = maps.flat_map(|map| {
+        wire::fields(map.contents).flatten().map(move |entry| (map.number, entry.contents))
+    });
+    entries.find_map(|(map, entry)| {
+        let part = |number| {
+            wire::fields(entry)
+                .flatten()
+                .find(|field| field.number == number)
+                .map(|field| field.contents)
+        };
+        let (key, value) = (part(1)?, part(2)?);
+        let is_damaged = if map == 1 {
+            Feature::decode(value).is_err()
+        } else {
+            super::messages::FeatureList::decode(value).is_err()
+        };
+        (is_damaged && key.len() <= 200).then(|| names::name_of(key))
+    })
+}

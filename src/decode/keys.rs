@@ -1,0 +1,140 @@
+//! Finds the slot of a key. This runs for every feature of every record, so it avoids what a
+//! general map costs here: branching on the key's length, and a call to compare it.
+
+use std::hash::BuildHasher;
+
+/// A key in the form that is compared: up to 16 bytes in two words, and any rest as it is.
+#[derive(Clone, Copy)]
+pub(super) struct Probe<'a> {
+    head: [u64; 2],
+    key: &'a [u8],
+}
+
+/// The low `n` bytes set, for `n` up to 16.
+static MASKS: [u128; 17] = {
+    let mut masks = [u128::MAX; 17];
+    let mut n = 0;
+    while n < 16 {
+        masks[n] = (1 << (8 * n)) - 1;
+        n += 1;
+    }
+    masks
+};
+
+impl<'a> Probe<'a> {
+    /// The key is the first `length` bytes of `window`; bytes after it allow a wider load.
+    #[inline(always)]
+    pub fn new(window: &'a [u8], length: usize) -> Self {
+        let head =
+            match (window.first_chunk::<16>(), window.first_chunk::<8>(), window.last_chunk::<8>())
+            {
+                (Some(wide), ..) => u128::from_le_bytes(*wide),
+                (None, Some(first), Some(last)) => {
+                    u128::from(u64::from_le_bytes(*first))
+                        | u128::from(u64::from_le_bytes(*last)) << (8 * (window.len() - 8))
+                }
+                _ => window.iter().rfold(0, |head, &byte| head << 8 | u128::from(byte)),
+            } & MASKS[length.min(16)];
+        Self { head: [head as u64, (head >> 64) as u64], key: &window[..length] }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Bucket {
+    head: [u64; 2],
+    length: u32,
+    /// One more than the slot; zero marks an empty bucket.
+    slot: u32,
+    /// Where the whole key is in `spellings`.
+    spelling: usize,
+}
+
+pub(super) struct KeyTable {
+    /// A power of two long and at most a quarter full, so that the first probe nearly always decides.
+    buckets: Vec<Bucket>,
+    len: usize,
+    spellings: Vec<u8>,
+    /// Random, so that no file can be made to collide.
+    seeds: [u64; 2],
+}
+
+#[inline(always)]
+fn mix(a: u64, b: u64) -> u64 {
+    let product = u128::from(a) * u128::from(b);
+    (product >> 64) as u64 ^ product as u64
+}
+
+impl Default for KeyTable {
+    fn default() -> Self {
+        let random = foldhash::quality::RandomState::default();
+        Self {
+            buckets: vec![Bucket::default(); 8],
+            len: 0,
+            spellings: Vec::new(),
+            seeds: [random.hash_one(0), random.hash_one(1)],
+        }
+    }
+}
+
+impl KeyTable {
+    #[inline(always)]
+    fn home(&self, probe: &Probe) -> usize {
+        let step = |hash: u64, [a, b]: [u64; 2]| mix(a ^ hash, b ^ self.seeds[1]);
+        let mut hash = step(self.seeds[0], probe.head);
+        if probe.key.len() > 16 {
+            let middle = probe.key[16..].as_chunks::<16>().0.iter();
+            for chunk in middle.chain(probe.key.last_chunk()) {
+                let words = u128::from_le_bytes(*chunk);
+                hash = step(hash, [words as u64, (words >> 64) as u64]);
+            }
+        }
+        (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize
+    }
+
+    #[inline(always)]
+    pub fn find(&self, probe: &Probe) -> Option<usize> {
+        let mut index = self.home(probe);
+        loop {
+            let bucket = &self.buckets[index & (self.buckets.len() - 1)];
+            let slot = bucket.slot.checked_sub(1)?;
+            let differs = (bucket.head[0] ^ probe.head[0])
+                | (bucket.head[1] ^ probe.head[1])
+                | (u64::from(bucket.length) ^ probe.key.len() as u64);
+            if differs == 0 && (probe.key.len() <= 16 || self.spelling(bucket) == probe.key) {
+                return Some(slot as usize);
+            }
+            index += 1;
+        }
+    }
+
+    fn spelling(&self, bucket: &Bucket) -> &[u8] {
+        &self.spellings[bucket.spelling..][..bucket.length as usize]
+    }
+
+    pub fn insert(&mut self, key: &[u8], slot: usize) {
+        self.len += 1;
+        // A small table can afford to be emptier still.
+        let needed = (self.len * 16).min(4096).max(self.len * 4).next_power_of_two();
+        if needed > self.buckets.len() {
+            let old = std::mem::replace(&mut self.buckets, vec![Bucket::default(); needed]);
+            old.into_iter().filter(|bucket| bucket.slot > 0).for_each(|bucket| self.place(bucket));
+        }
+        let spelling = self.spellings.len();
+        self.spellings.extend_from_slice(key);
+        self.place(Bucket {
+            head: Probe::new(key, key.len()).head,
+            length: key.len() as u32,
+            slot: slot as u32 + 1,
+            spelling,
+        });
+    }
+
+    fn place(&mut self, bucket: Bucket) {
+        let mask = self.buckets.len() - 1;
+        let mut index = self.home(&Probe { head: bucket.head, key: self.spelling(&bucket) });
+        while self.buckets[index & mask].slot > 0 {
+            index += 1;
+        }
+        self.buckets[index & mask] = bucket;
+    }
+}

@@ -1,0 +1,97 @@
+//! TensorFlow's parsing ops over strings in memory.
+
+pub mod compressed;
+pub mod csv;
+pub mod elements;
+pub mod json;
+pub mod number;
+pub mod parse;
+pub mod raw;
+pub mod tensor_proto;
+pub mod tensors;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::error::{Fault, Faulty, Result};
+use crate::options::Limits;
+use crate::threads;
+
+/// How an op may use the machine.
+#[derive(Clone, Default)]
+pub struct Effort {
+    /// By default, one for each core.
+    pub threads: Option<usize>,
+    pub limits: Limits,
+    /// Setting this from another thread makes the op fail soon.
+    pub stop: Option<Arc<AtomicBool>>,
+}
+
+/// Consecutive values, and the position of the first.
+pub(crate) type Share<'a> = (usize, &'a [&'a [u8]]);
+
+impl Effort {
+    /// Divides `values` into shares and runs `work`, on a pool if there are several. `cost` is the
+    /// op's work for each byte, relative to scanning an Example.
+    pub(crate) fn divide<'a, T: Send>(
+        &self,
+        values: &'a [&'a [u8]],
+        cost: f32,
+        work: impl FnOnce(Vec<Share<'a>>) -> Faulty<T> + Send,
+    ) -> Result<T> {
+        const WORTH_A_THREAD: f32 = 96_000.0;
+        const LARGEST_SHARE: usize = 16 << 20;
+        let weight = |value: &[u8]| value.len() + 16;
+        let total: usize = values.iter().map(|value| weight(value)).sum();
+        let threads = threads::count(self.threads);
+        let count = ((total as f32 * cost / WORTH_A_THREAD) as usize)
+            .min(threads)
+            .max(total / LARGEST_SHARE / threads * threads);
+        if count <= 1 {
+            return Ok(work(vec![(0, values)])?);
+        }
+        let (mut shares, mut start, mut gathered) = (Vec::new(), 0, 0);
+        for (index, value) in values.iter().enumerate() {
+            gathered += weight(value);
+            if gathered * count >= total * (shares.len() + 1) {
+                shares.push((start, &values[start..=index]));
+                start = index + 1;
+            }
+        }
+        Ok(threads::install(threads, || work(shares))??)
+    }
+
+    /// The first fault is returned, with its row counted over all the values.
+    pub(crate) fn each<S: Send, T: Send>(
+        &self,
+        shares: Vec<(usize, S)>,
+        work: impl Fn(S) -> Faulty<T> + Sync,
+    ) -> Faulty<Vec<T>> {
+        let results = threads::map(shares, |(first, share)| match &self.stop {
+            Some(stop) if stop.load(Ordering::Relaxed) => Err(Fault::fatal(first, "interrupted")),
+            _ => work(share).map_err(|fault| Fault { row: first + fault.row, ..fault }),
+        });
+        results.into_iter().collect()
+    }
+
+    /// Runs `work` on each share of `values`.
+    pub(crate) fn map<T: Send>(
+        &self,
+        values: &[&[u8]],
+        cost: f32,
+        work: impl Fn(&[&[u8]]) -> Faulty<T> + Sync,
+    ) -> Result<Vec<T>> {
+        self.divide(values, cost, |shares| self.each(shares, &work))
+    }
+}
+
+/// Runs `work` on each value. Its error is the cause of a fault at that value.
+pub(crate) fn for_each_value(
+    values: &[&[u8]],
+    mut work: impl FnMut(&[u8]) -> Result<(), String>,
+) -> Faulty<()> {
+    values
+        .iter()
+        .enumerate()
+        .try_for_each(|(row, value)| work(value).map_err(|cause| Fault::at(row, cause)))
+}

@@ -1,0 +1,166 @@
+//! Parquet. Row groups are encoded side by side, and so are the columns of each.
+
+use std::io;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{FieldRef, SchemaRef};
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+};
+use parquet::arrow::{ArrowSchemaConverter, add_encoded_arrow_schema_to_metadata};
+use parquet::basic::{Compression, GzipLevel, ZstdLevel};
+use parquet::errors::ParquetError;
+use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
+
+use super::groups::Group;
+use super::{Encoder, Output, WriteOptions, codec_name, parquet_tuning, unknown_codec};
+use crate::error::{Error, Result};
+use crate::threads;
+
+pub(super) struct Parquet {
+    schema: SchemaRef,
+    descriptor: SchemaDescriptor,
+    properties: WriterPropertiesPtr,
+    factory: ArrowRowGroupWriterFactory,
+    empty_size: u64,
+}
+
+impl From<ParquetError> for Error {
+    fn from(error: ParquetError) -> Self {
+        match error {
+            ParquetError::External(inner) => {
+                inner.downcast::<io::Error>().map_or_else(Self::External, |error| (*error).into())
+            }
+            other => Self::External(other.into()),
+        }
+    }
+}
+
+fn codec(options: &WriteOptions) -> Result<Compression> {
+    let bad_level = |error: ParquetError| Error::invalid(error.to_string());
+    Ok(match (&*codec_name(options, "zstd"), options.compression_level) {
+        ("zstd", level) => {
+            Compression::ZSTD(ZstdLevel::try_new(level.unwrap_or(1)).map_err(bad_level)?)
+        }
+        ("gzip", level) => {
+            Compression::GZIP(GzipLevel::try_new(level.unwrap_or(6) as u32).map_err(bad_level)?)
+        }
+        ("snappy", None) => Compression::SNAPPY,
+        ("lz4", None) => Compression::LZ4_RAW,
+        ("none", None) => Compression::UNCOMPRESSED,
+        (name @ ("snappy" | "lz4" | "none"), _) => {
+            return Err(Error::invalid(format!("compression '{name}' has no levels")));
+        }
+        (name, _) => {
+            return Err(unknown_codec(name, "Parquet", "zstd, snappy, gzip, lz4 and none"));
+        }
+    })
+}
+
+impl Parquet {
+    /// `sample` is the first row group, from which each column's encoding is chosen.
+    pub fn new(schema: SchemaRef, sample: &[RecordBatch], options: &WriteOptions) -> Result<Self> {
+        if schema.fields().is_empty() && !sample.is_empty() {
+            return Err(Error::invalid(
+                "the records have no features, and Parquet cannot hold rows without columns",
+            ));
+        }
+        let descriptor = ArrowSchemaConverter::new().with_coerce_types(true).convert(&schema)?;
+        let codec = codec(options)?;
+        let builder = WriterProperties::builder().set_coerce_types(true).set_compression(codec);
+        let may_lighten =
+            matches!(codec, Compression::ZSTD(_)) && options.compression_level.is_none();
+        let mut properties =
+            parquet_tuning::tune(builder, &descriptor, sample, may_lighten).build();
+        add_encoded_arrow_schema_to_metadata(&schema, &mut properties);
+        let properties = Arc::new(properties);
+        let mut empty = SerializedFileWriter::new(
+            io::sink(),
+            descriptor.root_schema_ptr(),
+            properties.clone(),
+        )?;
+        let factory = ArrowRowGroupWriterFactory::try_new(&empty, schema.clone())?;
+        if options.max_file_bytes.is_some() {
+            empty.finish()?;
+        }
+        Ok(Self {
+            empty_size: empty.bytes_written() as u64 + 32,
+            schema,
+            descriptor,
+            properties,
+            factory,
+        })
+    }
+}
+
+fn encode_column(
+    field: &FieldRef,
+    arrays: Vec<ArrayRef>,
+    mut writers: Vec<ArrowColumnWriter>,
+) -> Result<Vec<ArrowColumnChunk>> {
+    for array in arrays {
+        for (writer, leaf) in writers.iter_mut().zip(compute_leaves(field, &array)?) {
+            writer.write(&leaf)?;
+        }
+    }
+    Ok(writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?)
+}
+
+impl Encoder for Parquet {
+    type Encoded = Vec<ArrowColumnChunk>;
+    type File = SerializedFileWriter<Output>;
+
+    fn encode(&self, group: Group) -> Result<(Self::Encoded, u64)> {
+        // Each column owns its arrays, which are freed as they are encoded.
+        let mut columns: Vec<_> =
+            self.schema.fields().iter().map(|field| (field, Vec::new(), Vec::new())).collect();
+        for batch in group.batches {
+            columns
+                .iter_mut()
+                .zip(batch.into_parts().1)
+                .for_each(|(column, array)| column.1.push(array));
+        }
+        for (leaf, writer) in self.factory.create_column_writers(0)?.into_iter().enumerate() {
+            columns[self.descriptor.get_column_root_idx(leaf)].2.push(writer);
+        }
+        let chunks =
+            threads::map(columns, |(field, arrays, writers)| encode_column(field, arrays, writers));
+        let chunks: Vec<_> =
+            chunks.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        let size = |chunk: &ArrowColumnChunk| {
+            let closed = chunk.close();
+            let pages =
+                closed.offset_index.as_ref().map_or(0, |index| index.page_locations().len());
+            let in_footer = 320 + closed.metadata.column_path().string().len() + 180 * pages;
+            closed.metadata.compressed_size() as u64 + in_footer as u64
+        };
+        let size = chunks.iter().map(size).sum();
+        Ok((chunks, size))
+    }
+
+    fn start(&self, output: Output) -> Result<Self::File> {
+        Ok(SerializedFileWriter::new(
+            output,
+            self.descriptor.root_schema_ptr(),
+            self.properties.clone(),
+        )?)
+    }
+
+    fn append(&self, file: &mut Self::File, chunks: Self::Encoded) -> Result<()> {
+        let mut row_group = file.next_row_group()?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut row_group))?;
+        row_group.close()?;
+        Ok(())
+    }
+
+    fn finish(&self, file: Self::File) -> Result<Output> {
+        Ok(file.into_inner()?)
+    }
+
+    fn empty_size(&self) -> u64 {
+        self.empty_size
+    }
+}

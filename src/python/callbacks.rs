@@ -1,0 +1,96 @@
+//! Python objects behind the crate's traits.
+
+use std::io::{self, Read, Write};
+use std::thread::{self, ThreadId};
+
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyBytes;
+
+use super::errors::data_error;
+use crate::error::Result;
+use crate::input::Source;
+use crate::options::{Observer, Skipped};
+
+/// Polls for Ctrl-C, and passes progress and skipped records to a `tfarrow._report.Watcher`.
+pub(super) struct Watcher {
+    /// Another library's thread may pull a stream while the thread that holds the GIL waits for it.
+    home: ThreadId,
+    target: Option<Py<PyAny>>,
+}
+
+impl Watcher {
+    pub fn new(target: Option<Py<PyAny>>) -> Self {
+        Self { home: thread::current().id(), target }
+    }
+}
+
+impl Observer for Watcher {
+    fn poll(&self, bytes_read: u64) -> Result<()> {
+        if thread::current().id() != self.home {
+            return Ok(());
+        }
+        let poll = |py: Python| {
+            py.check_signals()?;
+            self.target
+                .as_ref()
+                .map_or(Ok(()), |target| target.call_method1(py, "poll", (bytes_read,)).map(drop))
+        };
+        Ok(Python::try_attach(poll).unwrap_or(Ok(()))?)
+    }
+
+    fn skipped(&self, skipped: Vec<Skipped>) -> Result<()> {
+        let Some(target) = &self.target else { return Ok(()) };
+        Ok(Python::attach(|py| {
+            skipped.iter().try_for_each(|one| {
+                target.call_method1(py, "skip", (data_error(py, &one.error)?, one.bytes)).map(drop)
+            })
+        })?)
+    }
+}
+
+fn with_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> io::Result<T> {
+    let result = Python::try_attach(call)
+        .ok_or_else(|| io::Error::other("the interpreter is shutting down"))?;
+    result.map_err(io::Error::other)
+}
+
+/// A remote file: an object whose `open(offset)` returns one with `read(size)`.
+pub(super) struct PySource(pub Py<PyAny>);
+
+impl Source for PySource {
+    fn open_at(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(PyFile(with_python(|py| self.0.call_method1(py, "open", (offset,)))?)))
+    }
+
+    fn is_remote(&self) -> bool {
+        true
+    }
+}
+
+/// An object with `read(size)`, or with a `write(bytes)` that takes everything.
+pub(super) struct PyFile(pub Py<PyAny>);
+
+impl Read for PyFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let bytes: PyBackedBytes =
+            with_python(|py| Ok(self.0.call_method1(py, "read", (buffer.len(),))?.extract(py)?))?;
+        buffer
+            .get_mut(..bytes.len())
+            .ok_or_else(|| io::Error::other("read returned more than was asked for"))?
+            .copy_from_slice(&bytes);
+        Ok(bytes.len())
+    }
+}
+
+impl Write for PyFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        with_python(|py| {
+            self.0.call_method1(py, "write", (PyBytes::new(py, bytes),)).map(|_| bytes.len())
+        })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

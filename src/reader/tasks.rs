@@ -1,0 +1,119 @@
+//! The things that a scan can make of a run of records.
+
+use std::sync::Arc;
+
+use arrow_array::{LargeBinaryArray, RecordBatch};
+use foldhash::HashMap;
+
+use crate::assemble::{Plan, Room};
+use crate::decode::Key;
+use crate::decode::freeze::{Frozen, Layout, Part, freeze};
+use crate::decode::scanner::{Scanner, Selection};
+use crate::error::Faulty;
+use crate::memory::Memory;
+use crate::scan::Task;
+use crate::spec::profile::Sightings;
+use crate::threads::Spares;
+
+/// Scanners and output memory, each reused by one thread at a time.
+pub(super) struct Benches {
+    selection: Selection,
+    uses_slabs: bool,
+    spares: Spares<(Scanner, Memory)>,
+}
+
+impl Benches {
+    pub fn new(selection: Selection, uses_slabs: bool) -> Self {
+        Self { selection, uses_slabs, spares: Spares::default() }
+    }
+
+    fn scan<T>(
+        &self,
+        records: &[&[u8]],
+        finish: impl FnOnce(Part, &Memory) -> Faulty<T>,
+    ) -> Faulty<T> {
+        let new = || {
+            (
+                Scanner::new(&self.selection),
+                if self.uses_slabs { Memory::slabs() } else { Memory::Separate },
+            )
+        };
+        let (mut scanner, memory) = self.spares.take().unwrap_or_else(new);
+        let result = scanner
+            .scan(records)
+            .and_then(|()| finish(Part { scanner: &scanner, records }, &memory));
+        self.spares.put((scanner, memory));
+        result
+    }
+}
+
+/// Only the framing is looked at.
+pub(super) struct Ignore;
+
+impl Task for Ignore {
+    type Output = ();
+
+    fn run(&self, _: &[&[u8]]) -> Faulty<()> {
+        Ok(())
+    }
+}
+
+pub(super) struct Payloads;
+
+impl Task for Payloads {
+    type Output = LargeBinaryArray;
+
+    fn run(&self, records: &[&[u8]]) -> Faulty<LargeBinaryArray> {
+        Ok(LargeBinaryArray::from_iter_values(records))
+    }
+}
+
+pub(super) struct Decode {
+    pub plan: Arc<Plan>,
+    pub benches: Benches,
+}
+
+impl Task for Decode {
+    type Output = RecordBatch;
+
+    fn run(&self, records: &[&[u8]]) -> Faulty<RecordBatch> {
+        let room = Room::new(self.plan.limits.max_value_bytes, records.len() > 1);
+        // Even a null takes room, so short records and many columns can make a huge batch.
+        room.allow(records.len() * self.plan.columns.len(), 4)?;
+        self.benches.scan(records, |part, memory| {
+            self.plan.batch(self.plan.build(&[part], memory, room)?, records.len())
+        })
+    }
+}
+
+/// Looks at the features without decoding their values.
+pub(super) struct Survey(pub Benches);
+
+impl Task for Survey {
+    type Output = Sightings;
+
+    fn run(&self, records: &[&[u8]]) -> Faulty<Sightings> {
+        self.0.scan(records, |part, _| Ok(Sightings::of(part.scanner, records)))
+    }
+}
+
+/// Surveys and decodes at once, each feature in the layout that suits these records alone.
+pub(super) struct SurveyAndDecode(pub Benches);
+
+impl Task for SurveyAndDecode {
+    type Output = (Sightings, HashMap<Key, Frozen>);
+
+    fn run(&self, records: &[&[u8]]) -> Faulty<Self::Output> {
+        self.0.scan(records, |part, memory| {
+            let sightings = Sightings::of(part.scanner, records);
+            Room::new(usize::MAX, records.len() > 1)
+                .allow(records.len() * sightings.slots.len(), 4)?;
+            let parts = [part];
+            let frozen = sightings.slots.iter().map(|(slot, key, _)| {
+                Ok((key.clone(), freeze(&parts, *slot, Layout::Tightest, memory)?))
+            });
+            let frozen = frozen.collect::<Faulty<_>>()?;
+            Ok((sightings, frozen))
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! What inference has seen of each feature. Profiles of parts of a dataset merge into that of the whole.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::decode::Key;
+use crate::decode::cells::{Cell, Cells, Slot, count_range};
+use crate::decode::scanner::Scanner;
+use crate::error::Place;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Profile {
+    pub records: u64,
+    #[serde(with = "as_pairs")]
+    pub features: HashMap<Key, Seen>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Seen {
+    /// By `Kind`.
+    pub kinds: [Option<KindSeen>; 3],
+    /// For a feature list: the records that have it, and their steps.
+    pub lists: Option<Counts>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KindSeen {
+    /// The records or steps that have this kind, and their values.
+    pub counts: Counts,
+    /// Every value is UTF-8 without NUL.
+    pub is_text: bool,
+    /// The first record that has it, counted over the whole profile.
+    pub first_row: u64,
+    pub first_place: Place,
+}
+
+/// How many containers there are, and how much they hold.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Counts {
+    pub present: u64,
+    pub total: u64,
+    pub least: u32,
+    pub most: u32,
+}
+
+impl Counts {
+    fn merge(&mut self, other: Self) {
+        self.present += other.present;
+        self.total += other.total;
+        self.least = self.least.min(other.least);
+        self.most = self.most.max(other.most);
+    }
+
+    fn of(cells: &[Cell]) -> Option<Self> {
+        let (least, most) = count_range(cells)?;
+        Some(Self { present: cells.len() as u64, total: cells.last()?.end.into(), least, most })
+    }
+}
+
+/// The profile of one run of records. It lacks the places, which only the scan can tell.
+pub(crate) struct Sightings {
+    records: usize,
+    pub slots: Vec<(usize, Key, Seen)>,
+}
+
+impl Sightings {
+    pub fn of(scanner: &Scanner, records: &[&[u8]]) -> Self {
+        let kind_seen = |slot: &Slot, cells: &Cells| {
+            Some(KindSeen {
+                counts: Counts::of(&cells.cells)?,
+                is_text: cells.value_ends.is_empty() || cells.is_text(records),
+                first_row: slot.record_of(&cells.cells[0]).into(),
+                first_place: Place::default(),
+            })
+        };
+        let seen = |slot: &Slot| Seen {
+            kinds: slot.kinds.each_ref().map(|cells| kind_seen(slot, cells)),
+            lists: Counts::of(&slot.lists),
+        };
+        let used =
+            scanner.slots.iter().enumerate().filter(|(_, slot)| slot.first_record().is_some());
+        Self {
+            records: records.len(),
+            slots: used.map(|(index, slot)| (index, slot.key.clone(), seen(slot))).collect(),
+        }
+    }
+}
+
+impl Profile {
+    pub(crate) fn add(&mut self, sightings: Sightings, place: impl Fn(usize) -> Place) {
+        let features = sightings.slots.into_iter().map(|(_, key, seen)| (key, seen));
+        self.append(sightings.records as u64, features, |kind| place(kind.first_row as usize));
+    }
+
+    /// `later` is of the records that follow this profile's.
+    pub fn merge(&mut self, later: Self) {
+        self.append(later.records, later.features.into_iter(), |kind| kind.first_place.clone());
+    }
+
+    fn append(
+        &mut self,
+        records: u64,
+        features: impl Iterator<Item = (Key, Seen)>,
+        place: impl Fn(&KindSeen) -> Place,
+    ) {
+        for (key, later) in features {
+            let seen = self.features.entry(key).or_default();
+            for (known, later) in seen.kinds.iter_mut().zip(later.kinds) {
+                match (known, later) {
+                    (Some(known), Some(later)) => {
+                        known.counts.merge(later.counts);
+                        known.is_text &= later.is_text;
+                    }
+                    (known, Some(later)) => {
+                        *known = Some(KindSeen {
+                            first_place: place(&later),
+                            first_row: self.records + later.first_row,
+                            ..later
+                        })
+                    }
+                    (_, None) => {}
+                }
+            }
+            match (&mut seen.lists, later.lists) {
+                (Some(known), Some(later)) => known.merge(later),
+                (known, later) => *known = known.or(later),
+            }
+        }
+        self.records += records;
+    }
+}
+
+/// JSON objects cannot have structured keys.
+mod as_pairs {
+    use super::*;
+
+    pub fn serialize<S: serde::Serializer>(
+        map: &HashMap<Key, Seen>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(map)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<HashMap<Key, Seen>, D::Error> {
+        Ok(Vec::deserialize(deserializer)?.into_iter().collect())
+    }
+}
