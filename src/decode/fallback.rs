@@ -5,7 +5,7 @@ use prost::Message;
 use super::cells::{Record, Slot};
 use super::messages::{Feature, Features, SequenceExample, Values};
 use super::scanner::Scanner;
-use super::wire::{self, Encoding};
+use super::wire::{self, Encoding, Field};
 use super::{Kind, names};
 use crate::error::{Fault, Faulty};
 
@@ -20,15 +20,17 @@ impl Scanner {
     #[cold]
     pub(super) fn decode_with_prost(&mut self, record: Record) -> Faulty<()> {
         let row = record.index as usize;
-        let decoded = if self.reads_lists {
-            SequenceExample::decode(record.bytes)
-        } else {
-            Example::decode(record.bytes)
-                .map(|example| SequenceExample { context: example.features, feature_lists: None })
+        let decode = |bytes: &[u8]| match self.reads_lists {
+            true => SequenceExample::decode(bytes),
+            false => Example::decode(bytes)
+                .map(|example| SequenceExample { context: example.features, feature_lists: None }),
         };
+        // To protobuf, a known field with another wire type is an unknown field. To prost it is an error.
+        let decoded = decode(record.bytes).or_else(|error| {
+            known_fields(record.bytes, Level::Record).map_or(Err(error), |known| decode(&known))
+        });
         let message = decoded.map_err(|error| {
-            let detail = error.to_string();
-            not_an_example(record, detail.rsplit(": ").next().unwrap_or_default())
+            not_an_example(record, error.to_string().rsplit(": ").next().unwrap_or_default())
         })?;
         if self.is_strict {
             check_fields(record.bytes, Level::Record)
@@ -110,43 +112,69 @@ fn add(slot: &mut Slot, row: u32, feature: &Feature) {
     cells.end_cell(row);
 }
 
-#[derive(Clone, Copy)]
+/// What a field is, by where it stands in a record.
+#[derive(Clone, Copy, PartialEq)]
 enum Level {
     Record,
     Map { is_list: bool },
     Entry { is_list: bool },
+    Key,
     Steps,
     Feature,
     List(Kind),
+    Values,
+}
+
+impl Level {
+    /// `None` for a field that this message does not have.
+    fn inner(self, field: &Field) -> Option<Self> {
+        Some(match (self, field.number, field.encoding) {
+            (Self::Record, 1 | 2, Encoding::Delimited) => Self::Map { is_list: field.number == 2 },
+            (Self::Map { is_list }, 1, Encoding::Delimited) => Self::Entry { is_list },
+            (Self::Entry { .. }, 1, Encoding::Delimited) => Self::Key,
+            (Self::Entry { is_list: true }, 2, Encoding::Delimited) => Self::Steps,
+            (Self::Entry { .. }, 2, Encoding::Delimited)
+            | (Self::Steps, 1, Encoding::Delimited) => Self::Feature,
+            (Self::Feature, 1..=3, Encoding::Delimited) => {
+                Self::List(Kind::ALL[field.number as usize - 1])
+            }
+            (Self::List(_), 1, Encoding::Delimited)
+            | (Self::List(Kind::Float), 1, Encoding::Fixed32)
+            | (Self::List(Kind::Int64), 1, Encoding::Varint) => Self::Values,
+            _ => return None,
+        })
+    }
 }
 
 /// Other messages often decode as an Example, since protobuf skips what it does not know.
 fn check_fields(bytes: &[u8], level: Level) -> Result<(), &'static str> {
     let mut keys = 0;
     for field in wire::fields(bytes).flatten() {
-        let inner = match (level, field.number, field.encoding) {
-            (Level::Record, 1 | 2, Encoding::Delimited) => {
-                Level::Map { is_list: field.number == 2 }
-            }
-            (Level::Map { is_list }, 1, Encoding::Delimited) => Level::Entry { is_list },
-            (Level::Entry { .. }, 1, Encoding::Delimited) => {
-                keys += 1;
-                continue;
-            }
-            (Level::Entry { is_list: true }, 2, Encoding::Delimited) => Level::Steps,
-            (Level::Entry { .. }, 2, Encoding::Delimited)
-            | (Level::Steps, 1, Encoding::Delimited) => Level::Feature,
-            (Level::Feature, 1..=3, Encoding::Delimited) => {
-                Level::List(Kind::ALL[field.number as usize - 1])
-            }
-            (Level::List(_), 1, Encoding::Delimited)
-            | (Level::List(Kind::Float), 1, Encoding::Fixed32)
-            | (Level::List(Kind::Int64), 1, Encoding::Varint) => continue,
-            _ => return Err("it has fields that an Example does not"),
-        };
-        check_fields(field.contents, inner)?;
+        match level.inner(&field).ok_or("it has fields that an Example does not")? {
+            Level::Key => keys += 1,
+            Level::Values => {}
+            inner => check_fields(field.contents, inner)?,
+        }
     }
     if keys > 1 { Err("one of its map entries has several keys") } else { Ok(()) }
+}
+
+/// The message without its unknown fields, or `None` if it is malformed.
+fn known_fields(bytes: &[u8], level: Level) -> Option<Vec<u8>> {
+    let mut kept = Vec::new();
+    for field in wire::fields(bytes) {
+        let field = field.ok()?;
+        match level.inner(&field) {
+            None => {}
+            Some(Level::Key | Level::Values) => kept.extend_from_slice(field.whole),
+            Some(inner) => {
+                let contents = known_fields(field.contents, inner)?;
+                wire::write_header((field.number as u8) << 3 | 2, contents.len(), &mut kept);
+                kept.extend(contents);
+            }
+        }
+    }
+    Some(kept)
 }
 
 fn not_an_example(record: Record, detail: &str) -> Fault {

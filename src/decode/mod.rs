@@ -8,7 +8,7 @@ mod fallback;
 pub(crate) mod freeze;
 pub(crate) mod keys;
 pub mod messages;
-pub(crate) mod names;
+pub mod names;
 pub(crate) mod scanner;
 pub(crate) mod text;
 pub mod varint;

@@ -12,7 +12,7 @@ fn escaped_byte(text: &[u8]) -> Option<u8> {
     (byte == 0 || byte == b'\\' || byte >= 0x80).then_some(byte)
 }
 
-pub(crate) fn name_of(key: &[u8]) -> String {
+pub fn name_of(key: &[u8]) -> String {
     let mut name = String::with_capacity(key.len());
     for chunk in key.utf8_chunks() {
         let text = chunk.valid();

@@ -62,6 +62,8 @@ pub(crate) struct Field<'a> {
     pub encoding: Encoding,
     /// Empty unless the field is length-delimited.
     pub contents: &'a [u8],
+    /// From its tag to its end.
+    pub whole: &'a [u8],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,6 +84,7 @@ pub(crate) fn fields(
 }
 
 fn next_field<'a>(bytes: &mut &'a [u8]) -> Result<Field<'a>, prost::DecodeError> {
+    let start = *bytes;
     let (number, wire_type) = encoding::decode_key(bytes)?;
     let mut body = *bytes;
     encoding::skip_field(wire_type, number, bytes, DecodeContext::default())?;
@@ -94,5 +97,5 @@ fn next_field<'a>(bytes: &mut &'a [u8]) -> Result<Field<'a>, prost::DecodeError>
         WireType::ThirtyTwoBit => (Encoding::Fixed32, &[][..]),
         _ => (Encoding::Other, &[][..]),
     };
-    Ok(Field { number, encoding, contents })
+    Ok(Field { number, encoding, contents, whole: &start[..start.len() - bytes.len()] })
 }

@@ -102,12 +102,17 @@ impl ExampleEncoder {
         for same_key in leaves.chunk_by(|a, b| a.key == b.key) {
             maps[usize::from(same_key[0].key.is_list)].add(same_key)?;
         }
-        assemble_records(&maps, batch.num_rows(), out)
+        assemble_records(&maps, batch.num_rows(), leaves.iter().any(|leaf| !leaf.key.is_list), out)
     }
 }
 
 /// Moves the entries, which are in column order, into their records.
-fn assemble_records(maps: &[Entries; 2], rows: usize, out: &mut Vec<u8>) -> Faulty<()> {
+fn assemble_records(
+    maps: &[Entries; 2],
+    rows: usize,
+    has_features: bool,
+    out: &mut Vec<u8>,
+) -> Faulty<()> {
     let sizes = maps.each_ref().map(|entries| entries.sizes(rows));
     let mut cursors = [Vec::with_capacity(rows), Vec::with_capacity(rows)];
     let mut starts = Vec::with_capacity(rows + 1);
@@ -121,7 +126,7 @@ fn assemble_records(maps: &[Entries; 2], rows: usize, out: &mut Vec<u8>) -> Faul
         for (cursors, (tag, size)) in
             cursors.iter_mut().zip([(FIELD_1, features), (FIELD_2, lists)])
         {
-            if size > 0 || tag == FIELD_1 && lists == 0 {
+            if size > 0 || tag == FIELD_1 && (has_features || lists == 0) {
                 wire::write_header(tag, size, out);
             }
             cursors.push(out.len());

@@ -210,6 +210,7 @@ impl Framer {
         }
         let (held, limit) = (bytes.len(), self.rules.max_record_bytes);
         match (found, &self.stream) {
+            (_, Stream::Broken(cause)) if is_first_header => format!("{cause}, or this is not a TFRecord file"),
             (Found::Partial(_), Stream::Broken(cause)) => cause.clone(),
             (Found::Partial(HEADER), _) => format!("the file is cut short: it ends {held} bytes into a record's 12-byte header"),
             (Found::Partial(size), _) => format!("the file is cut short: it ends {held} bytes into a record of {size}"),

@@ -1,0 +1,182 @@
+"""Times tfarrow beside its peers, workload by workload, and prints the ratios. See `benches/run`."""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+
+import ops
+import tfarrow
+import workloads
+from timing import batches, best_time, print_table
+
+SCRATCH = tempfile.TemporaryDirectory()
+
+
+def read(name, workload):
+    features, lists = workload.spec(tfarrow)
+    files = workloads.files(name)
+    assert tfarrow.read_table(files).num_rows == workload.rows
+    return {
+        "with a spec": best_time(
+            lambda: tfarrow.read_table(files, features, sequence_features=lists)
+        ),
+        "no spec": best_time(lambda: tfarrow.read_table(files)),
+    }
+
+
+def parse(name, workload):
+    features, lists = workload.spec(tfarrow)
+    records = list(tfarrow.read_records(workloads.files(name)))
+    held = (batches(records, size) for size in workload.batch_sizes)
+    return {
+        "tfarrow": min(
+            best_time(
+                lambda all=all: [
+                    tfarrow.parse_sequence_example(batch, features, lists) for batch in all
+                ]
+            )
+            for all in held
+        )
+    }
+
+
+def best_writing_time(write, path):
+    """Each run writes a new file: ext4 flushes one that is renamed over another."""
+
+    class Removed:
+        def __del__(self):
+            os.remove(path)
+
+    return best_time(lambda: (write(), Removed()))
+
+
+def convert(name, _workload):
+    path, sizes = Path(SCRATCH.name, "out.parquet"), []
+    return {
+        "tfarrow": best_writing_time(
+            lambda: sizes.append(tfarrow.convert(workloads.files(name), path).bytes), path
+        ),
+        "size": sizes[0],
+    }
+
+
+def write(name, workload):
+    table, path = tfarrow.read_table(workloads.files(name)), Path(SCRATCH.name, "out.tfrecord")
+    return {
+        "tfarrow": best_writing_time(
+            lambda: tfarrow.write_table(table, path, compression=workload.compression), path
+        )
+    }
+
+
+JOBS = {"read": read, "parse": parse, "convert": convert, "write": write}
+
+
+def compare(job, sizes, ask_peers):
+    rows, ratios, ours, theirs = [], {}, {}, {}
+    for name, size in sizes.items():
+        workload = workloads.WORKLOADS[name]
+        if (job == "parse" and workload.compression) or (job == "write" and workload.rewrite):
+            continue
+        theirs, ours = ask_peers(job, name), JOBS[job](name, workload)
+        relative_size = (
+            [f"{ours.pop('size') / theirs.pop('size', math.nan):.2f}"] if job == "convert" else []
+        )
+        peers = ["tf.train.Example", "tfx-bsl"] if job == "write" else list(theirs)
+        # Writing is compared with the loop that people use; tfx-bsl cannot write feature lists.
+        rival = (
+            theirs.get(peers[0], math.nan)
+            if job == "write"
+            else min(theirs.values(), default=math.nan)
+        )
+        cells = [f"{size / theirs[peer] / 1e6:,.0f}" if peer in theirs else "" for peer in peers]
+        for label, seconds in ours.items():
+            ratios.setdefault(label, []).append(rival / seconds)
+            cells += [f"{size / seconds / 1e6:,.0f}", f"{rival / seconds:.1f}x"]
+        rows.append([name, f"{size / 1e6:.0f}", *cells, *relative_size])
+    means = [
+        cell
+        for each in ratios.values()
+        for cell in ("", f"**{statistics.geometric_mean(each):.1f}x**")
+    ]
+    header = [
+        "workload",
+        "MB",
+        *peers,
+        *(cell for label in ours for cell in (label, "ratio")),
+        *["file size"] * (job == "convert"),
+    ]
+    print_table(
+        f"{job}, in MB/s",
+        header,
+        [*rows, ["geometric mean", "", *[""] * len(peers), *means, *[""] * (job == "convert")]],
+    )
+
+
+def compare_ops(ask_peers):
+    theirs, ours = ask_peers("ops", "-"), ops.times(tfarrow.io, tfarrow.io.to_number, str, pa.array)
+    rows = []
+    for name, pair in ours.items():
+        rivals = theirs.get(name, [math.nan] * 2)
+        cells = [
+            [f"{rival * 1e6:,.0f}", f"{own * 1e6:,.1f}", f"{rival / own:.1f}x"] if own else [""] * 3
+            for own, rival in zip(pair, rivals, strict=True)
+        ]
+        rows.append([name, *cells[0], *cells[1]])
+    print_table(
+        "tfarrow.io, in microseconds",
+        [
+            "function",
+            "one: TensorFlow",
+            "tfarrow",
+            "ratio",
+            "batch: TensorFlow",
+            "tfarrow",
+            "ratio",
+        ],
+        rows,
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", nargs="+", choices=[*JOBS, "ops"], default=[*JOBS, "ops"])
+    parser.add_argument(
+        "--workloads",
+        nargs="+",
+        choices=[*workloads.WORKLOADS, "others"],
+        default=workloads.HEADLINE,
+    )
+    parser.add_argument(
+        "--peer-python", help="the peers' interpreter; without it only tfarrow is timed"
+    )
+    options = parser.parse_args()
+    names = workloads.OTHERS if options.workloads == ["others"] else options.workloads
+    sizes = {name: workloads.generate(name) for name in names}
+    command = [options.peer_python, Path(__file__).with_name("peers.py")]
+    quiet = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3"}
+    peers = options.peer_python and subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=quiet
+    )
+
+    def ask_peers(job, name):
+        if not peers:
+            return {}
+        print(job, name, file=peers.stdin, flush=True)
+        return json.loads(peers.stdout.readline())
+
+    for job in options.jobs:
+        compare_ops(ask_peers) if job == "ops" else compare(job, sizes, ask_peers)
+    if peers:
+        peers.communicate()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,144 @@
+"""Batches, shards and random access."""
+
+import gzip
+import multiprocessing
+import os
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import tfarrow
+from support import example, frame, numbered, numbers
+
+ROWS = list(range(1000))
+
+
+@pytest.fixture(params=["one plain file", "one gzip file", "uneven files"])
+def data(request, put, tmp_path):
+    cuts = [0, 1, 1, 700, 730, 1000] if request.param == "uneven files" else [0, 1000]
+    for index, (start, stop) in enumerate(zip(cuts, cuts[1:], strict=False)):
+        content = numbered(start, stop)
+        put(
+            gzip.compress(content) if request.param == "one gzip file" or index == 3 else content,
+            f"data/{index}",
+        )
+    return tfarrow.dataset(tmp_path / "data")
+
+
+def test_counting_and_heads(data):
+    assert (data.count_rows(), numbers(data.head(3)), numbers(data.head(5000))) == (
+        1000,
+        [0, 1, 2],
+        ROWS,
+    )
+    assert data.head(0).schema == data.schema == pa.schema(data) == pa.schema({"n": pa.int64()})
+
+
+@pytest.mark.parametrize("size", [1, 7, 333, 1000, 5000])
+def test_batches_have_exactly_their_size(size, data):
+    batches = [numbers(batch) for batch in data.to_batches(batch_size=size)]
+    assert batches == [ROWS[start : start + size] for start in range(0, 1000, size)]
+    assert len(list(data.to_batches(size, drop_remainder=True))) == 1000 // size
+
+
+def test_shuffling_is_seeded(data):
+    def order(seed, **options):
+        batches = tfarrow.dataset(data.files, **options).to_batches(
+            64, format="numpy", shuffle_seed=seed, shuffle_rows=200
+        )
+        return np.concatenate([batch["n"] for batch in batches]).tolist()
+
+    assert order(1) == order(1, threads=1) != order(2)
+    assert sorted(order(1)) == ROWS
+    assert np.mean(np.diff(order(1)) == 1) < 0.1
+
+
+def test_numpy_batches(file_of):
+    path = file_of(
+        *[
+            example(id=2**53 + 1, pair=[1.0, 2.0], tags=["a", "b"]),
+            example(pair=[3.0, 4.0], tags="c"),
+        ]
+        * 2
+    )
+    _, batch = tfarrow.dataset(path).to_batches(2, format="numpy")
+    assert (batch["id"].tolist(), batch["pair"].tolist(), batch["tags"].to_list()) == (
+        [2**53 + 1, None],
+        [[1, 2], [3, 4]],
+        [["a", "b"], ["c"]],
+    )
+    assert batch["pair"].flags.writeable
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 1500])
+def test_shards_hold_each_row_once(count, data):
+    parts = [
+        numbers(pickle.loads(pickle.dumps(data.shard(index, count))).to_table())
+        for index in range(count)
+    ]
+    assert [number for part in parts for number in part] == ROWS
+    if len(data.files) == 1:
+        assert max(map(len, parts)) <= 1000 / count * 1.1 + 1
+
+
+def test_shards_of_shards(data):
+    parts = [data.shard(outer, 3).shard(inner, 2) for outer in range(3) for inner in range(2)]
+    assert [number for part in parts for number in numbers(part.to_table())] == ROWS
+    assert numbers(parts[3].take([0])) == numbers(parts[3].head(1))
+
+
+def test_shards_share_the_schema_and_keep_record_numbers(put):
+    path = put(numbered(0, 100) + frame(example(n=[1, 2], late=1.5)))
+    data = tfarrow.dataset(path, source_column="from")
+    assert data.shard(0, 4).to_table().schema == data.schema
+    assert data.shard(3, 4).to_table()["from"][-1].as_py() == {"path": str(path), "record": 100}
+
+
+def test_payloads_that_hold_frames_do_not_mislead(put):
+    data = tfarrow.dataset(put(frame(example(n=1, inner=numbered(5, 300))) * 200))
+    assert numbers(data.to_table()) == [1] * 200
+    assert [
+        number for index in range(7) for number in numbers(data.shard(index, 7).to_table())
+    ] == [1] * 200
+
+
+def test_take(data):
+    wanted = [999, 0, 701, 702, 0, -1, 5, 729]
+    assert numbers(data.take(wanted)) == [ROWS[index] for index in wanted]
+    assert data.take([]).schema == data.schema
+    with pytest.raises(IndexError, match="1000"):
+        data.take(np.array([1000]))
+    with pytest.raises(TypeError):
+        data.take([True, False])
+
+
+def test_a_changed_file_invalidates_what_was_known_of_it(put):
+    path = put(numbered(0, 200))
+    data = tfarrow.dataset(path)
+    part = data.shard(1, 2)
+    assert numbers(data.take([150])) == [150]
+    put(numbered(1000, 1300))
+    os.utime(path, ns=(0, 0))
+    assert (numbers(data.take([150])), data.count_rows()) == ([1150], 300)
+    with pytest.raises(tfarrow.TFRecordError, match="changed"):
+        part.to_table()
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers(method, put):
+    """As a DataLoader uses them, after the parent's own threads have been busy."""
+    data = tfarrow.dataset(put(numbered(0, 1000) * 60))
+    assert data.to_table().num_rows == 60_000
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        tables = pool.map_async(
+            tfarrow.Dataset.to_table, [data.shard(index, 2) for index in range(2)]
+        ).get(60)
+    assert numbers(pa.concat_tables(tables)) == ROWS * 60
+
+
+def test_a_notebook_shows_names_as_text(file_of):
+    page = tfarrow.dataset(file_of(example({"<script>": [1, 2]}), name="<b>&"))._repr_html_()
+    assert "&lt;script&gt;" in page and "&lt;b&gt;&amp;" in page and "fixed_size_list&lt;" in page
+    assert "<script>" not in page

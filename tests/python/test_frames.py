@@ -1,0 +1,127 @@
+"""pandas, polars and DuckDB."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from polars.testing import assert_frame_equal
+
+import tfarrow
+from support import example, field, frame, numbered, sequence_example
+
+BIG = 2**53 + 1
+
+
+@pytest.fixture
+def awkward(file_of):
+    first = sequence_example(
+        {
+            "id": BIG,
+            "n": 1,
+            "s": "é",
+            "b": b"\xff",
+            "v": [BIG, 2],
+            "x": float("nan"),
+            "y": 0.5,
+            "z": None,
+        },
+        {"steps": [BIG, None]},
+    )
+    return file_of(first, example(n=2, v=3))
+
+
+@pytest.mark.parametrize(
+    ("backend", "dtypes"),
+    [
+        (None, ["Int64", "int64"]),
+        ("numpy_nullable", ["Int64", "Int64"]),
+        ("pyarrow", ["int64[pyarrow]"] * 2),
+    ],
+)
+def test_pandas_is_exact(backend, dtypes, awkward):
+    result = tfarrow.read_pandas(awkward, dtype_backend=backend)
+    assert list(result.columns) == ["b", "id", "n", "s", "steps", "v", "x", "y", "z"]
+    assert [str(result[name].dtype) for name in ("id", "n")] == dtypes
+    assert (result["id"][0], result["s"].str.upper()[0], result["b"][0]) == (BIG, "É", b"\xff")
+    assert (list(result["v"][0]), list(result["steps"][0])) == ([BIG, 2], [BIG, None])
+    assert result[["id", "s", "x", "y"]].isna().to_numpy().tolist() == [[False] * 4, [True] * 4]
+    result.loc[0, ["id", "n"]] = 5
+    assert result["n"].tolist() == [5, 2]
+
+
+def test_pandas_without_rows_or_columns(put, file_of):
+    assert (
+        tfarrow.read_pandas(
+            put(b""), {"n": tfarrow.FixedLenFeature([], "int64")}, dtype_backend="numpy_nullable"
+        )["n"].dtype
+        == pd.Int64Dtype()
+    )
+    assert tfarrow.read_pandas(file_of(b"", b"")).shape == (2, 0)
+
+
+def test_polars_is_exact(awkward):
+    result = tfarrow.read_polars(awkward)
+    assert result.drop("x").to_dicts() == tfarrow.read_table(awkward).drop_columns("x").to_pylist()
+    assert_frame_equal(tfarrow.scan_polars(awkward).collect(), result)
+
+
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        lambda rows: rows,
+        lambda rows: rows.select("s", "n"),
+        lambda rows: rows.filter(pl.col("n") % 7 == 0).select("s"),
+        lambda rows: rows.head(20_001).filter(pl.col("n") > 990),
+        lambda rows: rows.filter(pl.col("n") > 990).head(200),
+        lambda rows: rows.slice(25_000, 5),
+        lambda rows: rows.head(0),
+        lambda rows: rows.tail(3),
+        lambda rows: rows.select(pl.len()),
+        lambda rows: rows.with_row_index().filter(pl.col("n") == 3),
+        lambda rows: rows.filter(pl.col("n") == pl.col("n").max()),
+        lambda rows: rows.head(5).join(rows.head(9), on="n").sort("n"),
+    ],
+)
+def test_lazy_polars_equals_eager(query, engine, put):
+    path = put(frame(*(example(n=number, s=f"s{number}") for number in range(1000))) * 40)
+    expected = pl.DataFrame(
+        {"n": np.tile(np.arange(1000), 40), "s": [f"s{number}" for number in range(1000)] * 40}
+    )
+    assert_frame_equal(query(tfarrow.scan_polars(path)).collect(engine=engine), query(expected))
+
+
+def test_columns_and_limits_reach_the_reader(put):
+    """Reading the other column, or the later bytes, would be an error."""
+    path = put(
+        frame(example(n=1, broken=bytearray(field(3, field(1, b"\x80"))))) * 3 + b"damage" * 5
+    )
+    lazy = tfarrow.scan_polars(
+        path, dict.fromkeys(["n", "broken"], tfarrow.FixedLenFeature([], "int64"))
+    )
+    assert lazy.select("n").head(3).collect()["n"].to_list() == [1, 1, 1]
+
+
+def test_duckdb_gets_a_fresh_stream_each_time(put):
+    data = tfarrow.dataset(put(numbered(0, 100)))
+    assert duckdb.sql(
+        "select count(*), sum(a.n) from data a join data b on a.n = b.n + 1"
+    ).fetchall() == [(99, 4950)]
+    assert pa.table(data).equals(pa.table(data))
+
+
+def test_errors_keep_their_text_across_the_boundary(file_of):
+    data = tfarrow.dataset(
+        file_of(example({"a\0": 1}), example()), {"a\0": tfarrow.FixedLenFeature([], "int64")}
+    )
+    for consume in (
+        lambda: duckdb.from_arrow(data).fetchall(),
+        lambda: pa.table(data),
+        lambda: pl.DataFrame(data),
+    ):
+        with pytest.raises(
+            Exception, match=r"data.tfrecord, record 1, .*feature 'a\\x00': it is missing"
+        ):
+            consume()

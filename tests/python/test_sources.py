@@ -1,0 +1,118 @@
+"""Folders, patterns and streams."""
+
+import gzip
+import io
+import os
+import zlib
+
+import fsspec
+import pytest
+from pyarrow import fs
+
+import tfarrow
+from support import numbered, numbers
+
+
+@pytest.fixture(params=["local", "pyarrow", "fsspec"])
+def read(request, tmp_path):
+    """Reads a path in the test's directory, as a local file or through another filesystem."""
+    filesystem = {
+        "local": None,
+        "pyarrow": fs.SubTreeFileSystem("/", fs.LocalFileSystem()),
+        "fsspec": fsspec.filesystem("file"),
+    }[request.param]
+    return lambda path="": numbers(tfarrow.read_table(f"{tmp_path}/{path}", filesystem=filesystem))
+
+
+def test_a_folder_as_people_have_it(put, read):
+    shards = {
+        "a b/[é].gz": numbered(0, 1),
+        "a b/deep/x": gzip.compress(numbered(1, 2)),
+        "b.txt": numbered(2, 3),
+        "c.json": zlib.compress(numbered(3, 4)),
+        "empty": b"",
+        "empty.gz": gzip.compress(b""),
+    }
+    neighbours = [
+        "_SUCCESS",
+        ".x.crc",
+        "x.crc",
+        "info.JSON",
+        "README.md",
+        "LICENSE",
+        "labels.txt",
+        "schema.pbtxt",
+        "x.index",
+        "x.idx",
+    ]
+    for name, content in {
+        **shards,
+        **dict.fromkeys(neighbours, b"not a record"),
+        "x.spec": numbered(8, 9),
+        "_temporary/0/part": numbered(8, 9),
+    }.items():
+        put(content, name)
+    assert read() == read("*") == read("**") == [0, 1, 2, 3]
+    assert read("a b/[é].gz") == [0]
+    assert read("*/*/*") == read("**/x") == [1]
+    put(b"who knows what this was", "a b/part-7")
+    with pytest.raises(tfarrow.TFRecordError, match="part-7"):
+        read()
+
+
+def test_a_glob_inside_a_folder_with_brackets(put, read):
+    for number in (1, 0, 2):
+        put(numbered(number, number + 1), f"run [v1]/train-{number}")
+    assert read("run [v1]/train-[01]") == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "path", ["absent", "absent/*", "*.tfrecord", "only-neighbours", "absent@3"]
+)
+def test_no_match(path, put, read):
+    put(b"{}", "only-neighbours/info.json")
+    with pytest.raises(FileNotFoundError):
+        read(path)
+
+
+def test_shard_patterns(put, read):
+    paths = [
+        put(gzip.compress(numbered(index, index + 1)), f"train-{index:05}-of-00003.gz")
+        for index in range(3)
+    ]
+    assert read("train@3") == read("train@3.gz") == [0, 1, 2]
+    paths[1].unlink()
+    with pytest.raises(FileNotFoundError, match=r"train-00001-of-00003\.gz"):
+        read("train@3")
+    with pytest.warns(tfarrow.TFRecordWarning, match="1 of the 3 shards"):
+        assert read() == [0, 2]
+
+
+def test_lists_keep_their_order(put):
+    first, second = put(numbered(0, 1), "a"), put(numbered(1, 2), "b")
+    assert numbers(tfarrow.read_table([second, str(first), second])) == [1, 0, 1]
+
+
+def test_links(put, tmp_path):
+    put(numbered(0, 1), "elsewhere/x")
+    put(numbered(1, 2), os.fsdecode(b"data/z\xff"))
+    (tmp_path / "data/linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "data/loop").symlink_to(tmp_path / "data")
+    assert numbers(tfarrow.read_table(tmp_path / "data")) == [0, 1]
+    (tmp_path / "data/broken").symlink_to(tmp_path / "gone")
+    with pytest.raises(FileNotFoundError, match="broken"):
+        tfarrow.read_table(tmp_path / "data")
+
+
+def test_file_objects(put):
+    class OnlyOnce:
+        read = io.BytesIO(gzip.compress(numbered(0, 3))).read
+
+    data = tfarrow.dataset(OnlyOnce())
+    assert numbers(data.to_table()) == numbers(data.to_table()) == [0, 1, 2]
+    path = put(numbered(0, 3))
+    with path.open("rb") as whole, path.open("rb") as rest, path.open() as text:
+        rest.seek(len(numbered(0, 1)))
+        assert numbers(tfarrow.read_table([whole, rest, path.as_uri()])) == [0, 1, 2, 1, 2, 0, 1, 2]
+        with pytest.raises(TypeError, match="text mode"):
+            tfarrow.read_table(text)

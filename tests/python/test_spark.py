@@ -1,0 +1,110 @@
+"""The Spark data source, on a local cluster with two executors."""
+
+import decimal
+import gzip
+import os
+import shutil
+import sys
+
+import pyarrow.parquet as pq
+import pytest
+
+import tfarrow
+from support import example, frame, missing, require, sequence_example
+
+require("pyspark")
+if not shutil.which("java"):
+    missing("Java 17")
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    import pyspark
+    from pyspark.sql import SparkSession
+
+    import tfarrow.spark
+
+    scratch = tmp_path_factory.mktemp("spark")
+    os.environ.update(
+        PYSPARK_PYTHON=sys.executable,
+        SPARK_HOME=os.path.dirname(pyspark.__file__),
+        SPARK_SCALA_VERSION="2.13",
+        SPARK_LOCAL_HOSTNAME="127.0.0.1",
+    )
+    settings = {
+        "spark.ui.enabled": "false",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.sql.warehouse.dir": str(scratch),
+        "spark.master.rest.enabled": "false",
+    }
+    session = (
+        SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
+    )
+    tfarrow.spark.register(session)
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def source(put, tmp_path):
+    put(
+        frame(
+            *(
+                example(n=n, pair=[n / 2, 1.0], blob=b"\xff" * (n % 3), never=None)
+                for n in range(3000)
+            )
+        ),
+        "in/0",
+    )
+    put(
+        gzip.compress(
+            frame(
+                sequence_example(
+                    {"n": 3000, "pair": [0.0, 0.0], "late": "é"}, {"steps": [[1], [2, 3]]}
+                )
+            )
+        ),
+        "in/1",
+    )
+    return str(tmp_path / "in")
+
+
+def test_its_parquet_equals_that_of_convert(spark, source, tmp_path):
+    rows = spark.read.format("tfarrow").option("partitions", 4).load(source)
+    rows.write.parquet(str(tmp_path / "spark"))
+    tfarrow.convert(source, tmp_path / "ours.parquet")
+    assert len(list((tmp_path / "spark").glob("*.parquet"))) == 4
+    assert (
+        pq.read_table(tmp_path / "spark").sort_by("n").to_pylist()
+        == pq.read_table(tmp_path / "ours.parquet").to_pylist()
+    )
+
+
+def test_inference_on_the_executors(spark, source, file_of):
+    spec = tfarrow.spark.infer_spec(spark, source)
+    assert spec == tfarrow.infer_spec(source)
+    rows = (
+        spark.read.format("tfarrow")
+        .options(spec=spec.to_json(), columns="late,n")
+        .load([f"{source}/1", f"{source}/1"])
+    )
+    assert [tuple(row) for row in rows.collect()] == [("é", 3000)] * 2
+    with pytest.raises(tfarrow.TFRecordError, match="mixed"):
+        tfarrow.spark.infer_spec(spark, [source, file_of(example(n="text"))])
+
+
+def test_types_that_spark_lacks(spark, file_of):
+    spec = tfarrow.Spec(
+        {
+            "a": tfarrow.RawFeature("uint64", [1]),
+            "b": tfarrow.FixedLenFeature([], "uint8"),
+            "c": tfarrow.FixedLenFeature([], "float16"),
+        }
+    )
+    rows = (
+        spark.read.format("tfarrow")
+        .option("spec", spec.to_json())
+        .load(str(file_of(example(a=b"\xff" * 8, b=255, c=0.5))))
+    )
+    assert [tuple(row) for row in rows.collect()] == [([decimal.Decimal(2**64 - 1)], 255, 0.5)]

@@ -1,0 +1,6 @@
+//! The crate through its public interface, without Python.
+
+mod common;
+mod encodings;
+mod files;
+mod ops;
