@@ -41,6 +41,17 @@ impl Memory {
                 fill(bytemuck::cast_slice_mut(&mut bytes));
                 Buffer::from(bytes.freeze()).into()
             }
+            #[cfg(target_os = "linux")]
+            Self::Separate
+                if size >= HUGE_PAGE * 3 / 4
+                    && let Ok(mut map) = memmap2::MmapMut::map_anon(size + 2 * HUGE_PAGE) =>
+            {
+                let start = map.as_ptr().align_offset(HUGE_PAGE);
+                // Rounded, so that a last page is huge only if most of it is used.
+                prefer_huge_pages(&mut map[start..start + size + HUGE_PAGE * 5 / 8]);
+                fill(bytemuck::cast_slice_mut(&mut map[start..start + size]));
+                Buffer::from(bytes::Bytes::from_owner(map).slice(start..start + size)).into()
+            }
             _ => {
                 let mut values = zeros(len);
                 fill(&mut values);
@@ -77,6 +88,16 @@ pub(crate) fn prefer_huge_pages(bytes: &mut [u8]) {
     if whole > 0 {
         // SAFETY: the range is page-aligned and ours alone, and this advice changes no contents.
         unsafe { libc::madvise(_pages.as_mut_ptr().cast(), whole, libc::MADV_HUGEPAGE) };
+    }
+}
+
+/// A hint that the byte at this address will be needed soon.
+#[inline(always)]
+pub(crate) fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE, and a prefetch accesses nothing, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }
 

@@ -46,7 +46,7 @@ pub struct ReadOptions {
     pub on_error: OnError,
     /// Stop after this many records, reading no further.
     pub limit: Option<u64>,
-    /// Bytes of records that make one batch. By default 8 MiB, or less for small inputs.
+    /// Bytes of records that make one batch. By default a few MiB, to suit the data.
     pub block_bytes: Option<usize>,
     #[serde(flatten)]
     pub limits: Limits,

@@ -152,7 +152,7 @@ class Dataset:
 
         Args:
             batch_size: Exactly this many rows in each batch but the last, across file borders.
-                By default, about 8 MiB of records.
+                By default, a few MiB of records.
             format: "numpy" gives dicts of NumPy arrays.
             shuffle_seed: Shuffle the order of the files, and the rows within a moving window of
                 `shuffle_rows`. One seed always gives one order.

@@ -114,6 +114,9 @@ pub(super) fn spread(
     default: Option<ArrayRef>,
 ) -> Faulty<ArrayRef> {
     let Some(nulls) = nulls else { return Ok(present) };
+    if present.is_empty() && default.is_none() {
+        return Ok(arrow_array::new_null_array(present.data_type(), nulls.len()));
+    }
     let sources: Vec<_> = [present].iter().chain(&default).map(|array| array.to_data()).collect();
     let mut out = MutableArrayData::new(sources.iter().collect(), default.is_none(), nulls.len());
     let mut taken = 0;

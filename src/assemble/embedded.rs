@@ -66,9 +66,8 @@ fn from_raw(
     for (row, mut value) in values.iter().flatten().enumerate() {
         let fault = |cause| Fault::at(row, cause);
         if let Some(codec) = codec {
-            inflated.clear();
-            codec.decompress(value, room.value_bytes, &mut inflated).map_err(fault)?;
-            value = &inflated;
+            let end = codec.decompress(value, room.value_bytes, &mut inflated, 0).map_err(fault)?;
+            value = &inflated[..end];
         }
         let count = format.count(value, room.value_bytes).map_err(fault)?;
         if count % known != 0 || count != known && !pattern.contains(&None) {

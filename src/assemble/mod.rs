@@ -26,7 +26,7 @@ pub(crate) struct Room {
 
 impl Room {
     /// What a batch of a stream aims to stay under.
-    const STREAMING: usize = 128 << 20;
+    const STREAMING: usize = 64 << 20;
 
     /// `may_split` says that a batch which is too large can be tried again with fewer rows.
     pub fn new(value_bytes: usize, may_split: bool) -> Self {

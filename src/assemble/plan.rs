@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 use serde::Deserialize;
 
 use super::{Column, Room};
+use crate::arrays;
 use crate::decode::Key;
 use crate::decode::freeze::{Frozen, Layout, Part, freeze};
 use crate::decode::scanner::{Scanner, Selection};
@@ -36,6 +37,8 @@ pub struct Plan {
     pub(crate) columns: Vec<Column>,
     pub(crate) selection: Selection,
     pub(crate) limits: Limits,
+    /// What a row takes even if all its features are absent.
+    pub(crate) row_bytes: usize,
     schema: SchemaRef,
     is_inferred: bool,
 }
@@ -58,8 +61,11 @@ impl Plan {
             keys: keys.into_iter().collect(),
             is_strict: options.is_inferred,
         };
+        let schema = schema(spec, &columns)?;
+        let row_bytes = schema.fields().iter().map(|field| arrays::null_size(field.data_type())).sum();
         Ok(Self {
-            schema: schema(spec, &columns)?,
+            row_bytes,
+schema,
             columns,
             selection,
             limits: options.limits,

@@ -84,10 +84,19 @@ fn sorted_order(rows: &Lists, indices: &[i64], rank: usize) -> Option<UInt32Arra
     };
     let first = (0..rows.len()).find(|&row| !is_sorted(row))?;
     let mut order: Vec<u32> = (0..rows.values.len() as u32).collect();
+    // Small indices sort fastest as plain numbers, with the entry in the low half to keep ties in order.
+    let is_small = rank == 1 && indices.iter().all(|&index| u32::try_from(index).is_ok());
+    let mut packed = Vec::new();
     for row in first..rows.len() {
         let entries = &mut order[rows.range(row)];
-        if rank == 1 {
-            entries.sort_by_key(|&entry| indices[entry as usize]);
+        if is_small {
+            packed.extend(
+                entries
+                    .iter()
+                    .map(|&entry| (indices[entry as usize] as u64) << 32 | u64::from(entry)),
+            );
+            packed.sort_unstable();
+            entries.iter_mut().zip(packed.drain(..)).for_each(|(entry, both)| *entry = both as u32);
         } else {
             entries.sort_by_key(|&entry| index(entry as usize));
         }

@@ -1,6 +1,7 @@
 //! What the scanner collects for each feature: its values, still in their wire form.
 
 use super::{Key, Kind, text};
+use crate::memory;
 
 /// Values at least this long are not copied until they are frozen.
 const BORROWED_FROM: usize = 256;
@@ -23,7 +24,6 @@ pub(crate) fn count_range(cells: &[Cell]) -> Option<(u32, u32)> {
 }
 
 /// The record that is being scanned.
-#[derive(Clone, Copy)]
 pub(super) struct Record<'a> {
     pub index: u32,
     pub bytes: &'a [u8],
@@ -47,82 +47,129 @@ pub(crate) struct Cells {
     /// Varints, floats or the contents of bytes values, end to end.
     copied: Vec<u8>,
     pub values: u32,
-    /// The size of the copied and the borrowed bytes together.
-    pub size: u32,
-    /// For bytes: `size` after each value.
-    pub value_ends: Vec<u32>,
+    borrowed_size: u32,
     borrowed: Vec<Borrowed>,
+    /// Where each bytes value ends that is not the last of its cell, and that cell's row.
+    inner_ends: Vec<(u32, u32)>,
+}
+
+/// With two streams of writes for each feature, there are more than the processor follows by itself.
+#[inline(always)]
+fn prefetch_after<T>(written: &[T]) {
+    memory::prefetch(written.as_ptr_range().end.cast::<u8>().wrapping_add(96));
 }
 
 impl Cells {
+    /// Of the copied and the borrowed bytes together.
     #[inline(always)]
-    pub(super) fn add(&mut self, record: Record, start: usize, end: usize) {
+    pub fn size(&self) -> u32 {
+        self.copied.len() as u32 + self.borrowed_size
+    }
+
+    /// Appends the bytes of `count` values, which lie in the record from `start` to `end`.
+    #[inline(always)]
+    pub(super) fn add(&mut self, record: &Record, start: usize, end: usize, count: usize) {
         let length = end - start;
-        match record.bytes[start..].first_chunk::<16>() {
-            // A copy of fixed size is two instructions; one of the exact size is a call.
-            Some(window) if length <= 16 => {
-                let kept = self.copied.len() + length;
-                self.copied.extend_from_slice(window);
-                self.copied.truncate(kept);
-            }
+        // A copy of fixed size is a few instructions; one of the exact size is a call.
+        match record.bytes[start..].first_chunk::<32>() {
+            Some(window) if length <= 32 => self.add_short(*window, length),
             _ if length < BORROWED_FROM => self.copied.extend_from_slice(&record.bytes[start..end]),
-            _ => self.borrowed.push(Borrowed {
-                after: self.copied.len() as u32,
-                record: record.index,
-                start: start as u32,
-                length: length as u32,
-            }),
+            _ => {
+                let after = self.copied.len() as u32;
+                self.borrowed.push(Borrowed {
+                    after,
+                    record: record.index,
+                    start: start as u32,
+                    length: length as u32,
+                });
+                self.borrowed_size += length as u32;
+            }
         }
-        self.size += length as u32;
+        self.values += count as u32;
     }
 
-    pub(super) fn add_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        let before = self.copied.len();
-        write(&mut self.copied);
-        self.size += (self.copied.len() - before) as u32;
-    }
-
+    /// Appends the first `length` bytes of `window`.
     #[inline(always)]
-    pub(super) fn end_bytes_value(&mut self) {
-        self.value_ends.push(self.size);
-        self.values += 1;
+    pub(super) fn add_short<const N: usize>(&mut self, window: [u8; N], length: usize) {
+        let kept = self.copied.len() + length;
+        prefetch_after(&self.copied);
+        self.copied.extend_from_slice(&window);
+        self.copied.truncate(kept);
+    }
+
+    pub(super) fn add_with(&mut self, count: usize, write: impl FnOnce(&mut Vec<u8>)) {
+        write(&mut self.copied);
+        self.values += count as u32;
+    }
+
+    /// Comes between two bytes values of one cell.
+    #[inline(always)]
+    pub(super) fn separate(&mut self, row: u32) {
+        self.inner_ends.push((self.size(), row));
     }
 
     #[inline(always)]
     pub(super) fn end_cell(&mut self, row: u32) {
-        self.cells.push(Cell { row, end: self.values, size: self.size });
+        prefetch_after(&self.cells);
+        self.cells.push(Cell { row, end: self.values, size: self.size() });
     }
 
     /// Drops the cells from `row` on and anything added after them, all of which came from `record`.
     fn forget(&mut self, row: u32, record: u32) {
         while self.cells.pop_if(|cell| cell.row >= row).is_some() {}
-        let (values, size) = self.cells.last().map_or((0, 0), |cell| (cell.end, cell.size));
+        while self.inner_ends.pop_if(|(_, own_row)| *own_row >= row).is_some() {}
         while let Some(piece) = self.borrowed.pop_if(|piece| piece.record == record) {
-            self.size -= piece.length;
+            self.borrowed_size -= piece.length;
         }
-        self.copied.truncate(self.copied.len() - (self.size - size) as usize);
-        self.value_ends.truncate(values as usize);
-        (self.values, self.size) = (values, size);
+        let (values, size) = self.cells.last().map_or((0, 0), |cell| (cell.end, cell.size));
+        self.copied.truncate((size - self.borrowed_size) as usize);
+        self.values = values;
     }
 
     fn clear(&mut self) {
         self.cells.clear();
         self.copied.clear();
-        self.value_ends.clear();
+        self.inner_ends.clear();
         self.borrowed.clear();
-        (self.values, self.size) = (0, 0);
+        (self.values, self.borrowed_size) = (0, 0);
+    }
+
+    /// Writes where each bytes value ends, plus `base`.
+    pub fn value_ends(&self, base: u32, out: &mut [i32]) {
+        if self.inner_ends.is_empty() && self.values as usize == self.cells.len() {
+            return out
+                .iter_mut()
+                .zip(&self.cells)
+                .for_each(|(end, cell)| *end = (base + cell.size) as i32);
+        }
+        let (mut start, mut inner_ends) = (0, self.inner_ends.iter());
+        for cell in &self.cells {
+            if let Some((last, others)) = out[start..cell.end as usize].split_last_mut() {
+                others
+                    .iter_mut()
+                    .zip(&mut inner_ends)
+                    .for_each(|(end, inner)| *end = (base + inner.0) as i32);
+                *last = (base + cell.size) as i32;
+            }
+            start = cell.end as usize;
+        }
     }
 
     /// The bytes of all values, in order, in as few pieces as they are stored in.
     pub fn pieces<'a>(&'a self, records: &'a [&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {
         let mut done = 0;
         let last = self.borrowed.last().map_or(0, |piece| piece.after as usize);
-        let pairs = self.borrowed.iter().flat_map(move |piece| {
-            let copied = &self.copied
-                [std::mem::replace(&mut done, piece.after as usize)..piece.after as usize];
+        let bytes_of = |piece: &Borrowed| {
+            &records[piece.record as usize][piece.start as usize..][..piece.length as usize]
+        };
+        let pairs = self.borrowed.iter().enumerate().flat_map(move |(index, piece)| {
+            // The pieces lie far apart, and may have left the cache since they were scanned.
+            let upcoming = self.borrowed.get(index + 2).map_or(&[][..], bytes_of);
+            upcoming.chunks(64).take(24).for_each(|line| memory::prefetch(line.as_ptr()));
             [
-                copied,
-                &records[piece.record as usize][piece.start as usize..][..piece.length as usize],
+                &self.copied
+                    [std::mem::replace(&mut done, piece.after as usize)..piece.after as usize],
+                bytes_of(piece),
             ]
         });
         pairs.chain([&self.copied[last..]]).filter(|piece| !piece.is_empty())
@@ -130,13 +177,19 @@ impl Cells {
 
     /// Whether every bytes value is UTF-8 without NUL.
     pub fn is_text(&self, records: &[&[u8]]) -> bool {
-        let (mut start, mut ends) = (0, &self.value_ends[..]);
+        let (mut start, mut cells, mut inner_ends) = (0, &self.cells[..], &self.inner_ends[..]);
         self.pieces(records).all(|piece| {
-            let inside;
-            (inside, ends) =
-                ends.split_at(ends.partition_point(|&end| end as usize <= start + piece.len()));
-            let is_text = text::is_text(piece, inside.iter().map(|&end| end as usize - start));
-            start += piece.len();
+            let (own_cells, own_inner_ends);
+            let end = start + piece.len() as u32;
+            (own_cells, cells) = cells.split_at(cells.partition_point(|cell| cell.size <= end));
+            (own_inner_ends, inner_ends) =
+                inner_ends.split_at(inner_ends.partition_point(|inner| inner.0 <= end));
+            let borders = own_cells
+                .iter()
+                .map(|cell| cell.size)
+                .chain(own_inner_ends.iter().map(|inner| inner.0));
+            let is_text = text::is_text(piece, borders.map(|border| (border - start) as usize));
+            start = end;
             is_text
         })
     }

@@ -18,7 +18,7 @@ struct Example {
 
 impl Scanner {
     #[cold]
-    pub(super) fn decode_with_prost(&mut self, record: Record) -> Faulty<()> {
+    pub(super) fn decode_with_prost(&mut self, record: &Record) -> Faulty<()> {
         let row = record.index as usize;
         let decode = |bytes: &[u8]| match self.reads_lists {
             true => SequenceExample::decode(bytes),
@@ -70,7 +70,7 @@ impl Scanner {
         &mut self,
         key: &[u8],
         is_list: bool,
-        record: Record,
+        record: &Record,
     ) -> Result<Option<&mut Slot>, String> {
         let mut slot = self.slot(key, key.len(), is_list)?;
         if let Some(slot) = &mut slot {
@@ -82,34 +82,31 @@ impl Scanner {
 }
 
 fn add(slot: &mut Slot, row: u32, feature: &Feature) {
-    let cells = match &feature.kind {
+    let kind = match &feature.kind {
         None => return,
         Some(Values::Bytes(list)) => {
-            let cells = slot.of(Kind::Bytes);
-            for value in &list.value {
-                cells.add_with(|out| out.extend_from_slice(value));
-                cells.end_bytes_value();
+            for (index, value) in list.value.iter().enumerate() {
+                if index > 0 {
+                    slot.of(Kind::Bytes).separate(row);
+                }
+                slot.of(Kind::Bytes).add_with(1, |out| out.extend_from_slice(value));
             }
-            cells
+            Kind::Bytes
         }
         Some(Values::Float(list)) => {
-            let cells = slot.of(Kind::Float);
-            cells.add_with(|out| {
-                out.extend(list.value.iter().flat_map(|value| value.to_le_bytes()))
+            slot.of(Kind::Float).add_with(list.value.len(), |out| {
+                out.extend_from_slice(bytemuck::cast_slice(&list.value))
             });
-            cells.values += list.value.len() as u32;
-            cells
+            Kind::Float
         }
         Some(Values::Int64(list)) => {
-            let cells = slot.of(Kind::Int64);
-            cells.add_with(|out| {
+            slot.of(Kind::Int64).add_with(list.value.len(), |out| {
                 list.value.iter().for_each(|&value| wire::write_varint(value as u64, out))
             });
-            cells.values += list.value.len() as u32;
-            cells
+            Kind::Int64
         }
     };
-    cells.end_cell(row);
+    slot.of(kind).end_cell(row);
 }
 
 /// What a field is, by where it stands in a record.
@@ -177,7 +174,7 @@ fn known_fields(bytes: &[u8], level: Level) -> Option<Vec<u8>> {
     Some(kept)
 }
 
-fn not_an_example(record: Record, detail: &str) -> Fault {
+fn not_an_example(record: &Record, detail: &str) -> Fault {
     // An Event opens with its time, a double, in field 1.
     let is_event = record.bytes.first() == Some(&0x09)
         && wire::fields(record.bytes).all(|field| field.is_ok());

@@ -131,10 +131,10 @@ fn values(
             Arc::new(Float32Array::try_new(numbers(stretches, by_row, memory, copy), nulls)?)
         }
         Kind::Bytes => {
-            checked_total(stretches.iter().map(|stretch| stretch.cells.size as usize))?;
+            checked_total(stretches.iter().map(|stretch| stretch.cells.size() as usize))?;
             let bytes = gather(
                 stretches,
-                |stretch| stretch.cells.size as usize,
+                |stretch| stretch.cells.size() as usize,
                 memory,
                 |stretch, out: &mut [u8]| {
                     fill_from_pieces(stretch, out, |piece, out| {
@@ -166,7 +166,7 @@ fn numbers<T: ArrowNativeType + Pod>(
     let length =
         |stretch: &Stretch| if by_row { stretch.rows } else { stretch.cells.values as usize };
     gather(stretches, length, memory, |stretch, out| {
-        fill_from_pieces(stretch, out, &decode);
+        fill_from_pieces(stretch, &mut out[..stretch.cells.values as usize], &decode);
         if by_row {
             // From the back, so that no value is overwritten before it has moved.
             for (index, cell) in stretch.cells.cells.iter().enumerate().rev() {
@@ -266,16 +266,13 @@ fn fill_gap(out: &mut [i32], length: usize, offset: i32) {
 }
 
 fn value_offsets(stretches: &[Stretch], memory: &Memory) -> OffsetBuffer<i32> {
-    let values: usize = stretches.iter().map(|stretch| stretch.cells.value_ends.len()).sum();
+    let values: usize = stretches.iter().map(|stretch| stretch.cells.values as usize).sum();
     arrays::rising_offsets(memory.filled(values + 1, |out: &mut [i32]| {
         let (mut done, mut base) = (1, 0);
         for Stretch { cells, .. } in stretches {
-            out[done..]
-                .iter_mut()
-                .zip(&cells.value_ends)
-                .for_each(|(offset, end)| *offset = (base + end) as i32);
-            done += cells.value_ends.len();
-            base += cells.size;
+            cells.value_ends(base, &mut out[done..]);
+            done += cells.values as usize;
+            base += cells.size();
         }
     }))
 }

@@ -3,45 +3,36 @@
 
 use std::hash::BuildHasher;
 
-/// A key in the form that is compared: up to 16 bytes in two words, and any rest as it is.
+/// A key in the form that is compared: its first and its last eight bytes, which up to a length of
+/// 16 are all of it.
 #[derive(Clone, Copy)]
 pub(super) struct Probe<'a> {
-    head: [u64; 2],
+    ends: [u64; 2],
     key: &'a [u8],
 }
 
-/// The low `n` bytes set, for `n` up to 16.
-static MASKS: [u128; 17] = {
-    let mut masks = [u128::MAX; 17];
-    let mut n = 0;
-    while n < 16 {
-        masks[n] = (1 << (8 * n)) - 1;
-        n += 1;
-    }
-    masks
-};
-
 impl<'a> Probe<'a> {
-    /// The key is the first `length` bytes of `window`; bytes after it allow a wider load.
+    /// The key is the first `length` bytes of `window`; bytes after it allow a whole word to be loaded.
     #[inline(always)]
     pub fn new(window: &'a [u8], length: usize) -> Self {
-        let head =
-            match (window.first_chunk::<16>(), window.first_chunk::<8>(), window.last_chunk::<8>())
-            {
-                (Some(wide), ..) => u128::from_le_bytes(*wide),
-                (None, Some(first), Some(last)) => {
-                    u128::from(u64::from_le_bytes(*first))
-                        | u128::from(u64::from_le_bytes(*last)) << (8 * (window.len() - 8))
-                }
-                _ => window.iter().rfold(0, |head, &byte| head << 8 | u128::from(byte)),
-            } & MASKS[length.min(16)];
-        Self { head: [head as u64, (head >> 64) as u64], key: &window[..length] }
+        let key = &window[..length];
+        let ends = match window
+            .get(..length.max(8))
+            .and_then(|words| words.first_chunk().zip(words.last_chunk()))
+        {
+            Some((first, last)) => {
+                let mask = u64::MAX.unbounded_shr(64 - 8 * length.min(8) as u32);
+                [u64::from_le_bytes(*first) & mask, u64::from_le_bytes(*last) & mask]
+            }
+            None => [key.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)); 2],
+        };
+        Self { ends, key }
     }
 }
 
 #[derive(Clone, Copy, Default)]
 struct Bucket {
-    head: [u64; 2],
+    ends: [u64; 2],
     length: u32,
     /// One more than the slot; zero marks an empty bucket.
     slot: u32,
@@ -79,13 +70,10 @@ impl Default for KeyTable {
 impl KeyTable {
     #[inline(always)]
     fn home(&self, probe: &Probe) -> usize {
-        let step = |hash: u64, [a, b]: [u64; 2]| mix(a ^ hash, b ^ self.seeds[1]);
-        let mut hash = step(self.seeds[0], probe.head);
+        let mut hash = mix(probe.ends[0] ^ self.seeds[0], probe.ends[1] ^ self.seeds[1]);
         if probe.key.len() > 16 {
-            let middle = probe.key[16..].as_chunks::<16>().0.iter();
-            for chunk in middle.chain(probe.key.last_chunk()) {
-                let words = u128::from_le_bytes(*chunk);
-                hash = step(hash, [words as u64, (words >> 64) as u64]);
+            for word in probe.key[8..probe.key.len() - 1].as_chunks().0 {
+                hash = mix(hash ^ u64::from_le_bytes(*word), self.seeds[1]);
             }
         }
         (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize
@@ -97,8 +85,8 @@ impl KeyTable {
         loop {
             let bucket = &self.buckets[index & (self.buckets.len() - 1)];
             let slot = bucket.slot.checked_sub(1)?;
-            let differs = (bucket.head[0] ^ probe.head[0])
-                | (bucket.head[1] ^ probe.head[1])
+            let differs = (bucket.ends[0] ^ probe.ends[0])
+                | (bucket.ends[1] ^ probe.ends[1])
                 | (u64::from(bucket.length) ^ probe.key.len() as u64);
             if differs == 0 && (probe.key.len() <= 16 || self.spelling(bucket) == probe.key) {
                 return Some(slot as usize);
@@ -122,7 +110,7 @@ impl KeyTable {
         let spelling = self.spellings.len();
         self.spellings.extend_from_slice(key);
         self.place(Bucket {
-            head: Probe::new(key, key.len()).head,
+            ends: Probe::new(key, key.len()).ends,
             length: key.len() as u32,
             slot: slot as u32 + 1,
             spelling,
@@ -131,7 +119,7 @@ impl KeyTable {
 
     fn place(&mut self, bucket: Bucket) {
         let mask = self.buckets.len() - 1;
-        let mut index = self.home(&Probe { head: bucket.head, key: self.spelling(&bucket) });
+        let mut index = self.home(&Probe { ends: bucket.ends, key: self.spelling(&bucket) });
         while self.buckets[index & mask].slot > 0 {
             index += 1;
         }

@@ -3,9 +3,9 @@
 //! It never reports an error. At anything that it does not recognise it returns `None`, and
 //! `fallback` has prost decide what the record means.
 
-use super::cells::{Cells, Record, Slot};
+use super::cells::{Record, Slot};
 use super::keys::{KeyTable, Probe};
-use super::wire::{self, FIELD_1, FIELD_2, field_at};
+use super::wire::{FIELD_1, FIELD_2, field_at};
 use super::{Key, Kind, names, varint};
 use crate::error::{Fault, Faulty};
 
@@ -66,7 +66,7 @@ impl Scanner {
             return Err(Fault::too_large());
         }
         for (index, &bytes) in records.iter().enumerate() {
-            let record = Record { index: index as u32, bytes };
+            let record = &Record { index: index as u32, bytes };
             if self.record(record).is_none() {
                 self.decode_with_prost(record)?;
             }
@@ -113,7 +113,7 @@ impl Scanner {
     }
 
     #[inline(always)]
-    fn record(&mut self, record: Record) -> Option<()> {
+    fn record(&mut self, record: &Record) -> Option<()> {
         let mut at = 0;
         while at < record.bytes.len() {
             let (tag, start, end) =
@@ -132,19 +132,25 @@ impl Scanner {
     #[inline(always)]
     fn entries<const IS_LIST: bool>(
         &mut self,
-        record: Record,
+        record: &Record,
         mut at: usize,
         end: usize,
     ) -> Option<()> {
         let bytes = record.bytes;
         while at < end {
-            let (FIELD_1, entry, entry_end) = field_at(bytes, at)? else { return None };
-            let (FIELD_1, key, key_end) = field_at(bytes, entry)? else { return None };
-            let (FIELD_2, value, value_end) = field_at(bytes, key_end)? else { return None };
-            if value_end != entry_end || entry_end > end {
-                return None;
-            }
-            at = entry_end;
+            // Nearly every entry is short, so that its two lengths are single bytes.
+            let (key, key_end, value, entry_end) = match *bytes.get(at..end)? {
+                [FIELD_1, size @ ..128, FIELD_1, length @ ..128, ..]
+                    if bytes.get(at + 4 + length as usize..).and_then(<[u8]>::first_chunk)
+                        == Some(&[FIELD_2, size.wrapping_sub(length + 4)])
+                        && size >= length + 4 =>
+                {
+                    let key_end = at + 4 + length as usize;
+                    (at + 4, key_end, key_end + 2, at + 2 + size as usize)
+                }
+                _ => long_entry(bytes, at)?,
+            };
+            at = (entry_end <= end).then_some(entry_end)?;
             let Some(slot) = self.slot(&bytes[key..], key_end - key, IS_LIST).ok()? else {
                 continue;
             };
@@ -152,19 +158,26 @@ impl Scanner {
                 return None;
             }
             if IS_LIST {
-                steps(slot, record, value, value_end)?;
-            } else if value < value_end {
-                feature(slot, record.index, record, value, value_end)?;
+                steps(slot, record, value, entry_end)?;
             } else {
-                slot.kindless_from.get_or_insert(record.index);
+                feature(slot, record.index, record, value, entry_end)?;
             }
         }
         Some(())
     }
 }
 
+/// Where the key starts and ends, and where the value does.
 #[inline(never)]
-fn steps(slot: &mut Slot, record: Record, mut at: usize, end: usize) -> Option<()> {
+fn long_entry(bytes: &[u8], at: usize) -> Option<(usize, usize, usize, usize)> {
+    let (FIELD_1, entry, entry_end) = field_at(bytes, at)? else { return None };
+    let (FIELD_1, key, key_end) = field_at(bytes, entry)? else { return None };
+    let (FIELD_2, value, value_end) = field_at(bytes, key_end)? else { return None };
+    (value_end == entry_end).then_some((key, key_end, value, value_end))
+}
+
+#[inline(never)]
+fn steps(slot: &mut Slot, record: &Record, mut at: usize, end: usize) -> Option<()> {
     let mut step = slot.steps();
     while at < end {
         let (FIELD_1, start, step_end) =
@@ -172,9 +185,7 @@ fn steps(slot: &mut Slot, record: Record, mut at: usize, end: usize) -> Option<(
         else {
             return None;
         };
-        if start < step_end {
-            feature(slot, step, record, start, step_end)?;
-        }
+        feature(slot, step, record, start, step_end)?;
         step += 1;
         at = step_end;
     }
@@ -183,70 +194,80 @@ fn steps(slot: &mut Slot, record: Record, mut at: usize, end: usize) -> Option<(
 }
 
 #[inline(always)]
-fn feature(slot: &mut Slot, row: u32, record: Record, at: usize, end: usize) -> Option<()> {
-    let (tag, list, list_end) = field_at(record.bytes, at)?;
-    let kind = match tag {
-        0x0a => Kind::Bytes,
-        0x12 => Kind::Float,
-        0x1a => Kind::Int64,
-        _ => return None,
-    };
-    if list_end != end {
-        return None;
+fn kind_of(tag: u8) -> Option<Kind> {
+    match tag {
+        0x0a => Some(Kind::Bytes),
+        0x12 => Some(Kind::Float),
+        0x1a => Some(Kind::Int64),
+        _ => None,
     }
-    let cells = slot.of(kind);
-    match field_at(record.bytes, list) {
-        Some((FIELD_1, start, chunk_end)) if chunk_end == end => {
-            chunk(cells, kind, record, start, end)?
-        }
-        _ => several_chunks(cells, kind, record, list, end)?,
-    }
-    cells.end_cell(row);
-    Some(())
 }
 
-/// One bytes value, or one run of packed numbers.
+/// The commonest feature by far holds one chunk of at most eight bytes, which is handled as a word.
 #[inline(always)]
-fn chunk(cells: &mut Cells, kind: Kind, record: Record, start: usize, end: usize) -> Option<()> {
-    let length = end - start;
-    cells.add(record, start, end);
-    match kind {
-        Kind::Bytes => cells.end_bytes_value(),
-        Kind::Float => cells.values += length.is_multiple_of(4).then_some(length / 4)? as u32,
-        Kind::Int64 => {
-            cells.values += match record.bytes[..end].last_chunk() {
-                Some(word) if (1..=8).contains(&length) => varint::count_short(*word, length),
-                _ => varint::count(&record.bytes[start..end]),
-            }? as u32;
-        }
+fn feature(slot: &mut Slot, row: u32, record: &Record, at: usize, end: usize) -> Option<()> {
+    let before_end = record.bytes.get(..end)?;
+    let length = (end - at).wrapping_sub(4);
+    if (1..=8).contains(&length)
+        && let (Some(&header), Some(&word)) =
+            (before_end[at..].first_chunk(), before_end.last_chunk())
+        && u32::from_le_bytes(header) >> 8
+            == u32::from_le_bytes([2, FIELD_1, 0, 0]) + length as u32 * 0x01_00_01
+    {
+        let kind = kind_of(header[0])?;
+        let count = match kind {
+            Kind::Bytes => 1,
+            Kind::Float => length.is_multiple_of(4).then_some(length / 4)?,
+            Kind::Int64 => varint::count_short(word, length)?,
+        };
+        let cells = slot.of(kind);
+        cells.add_short((u64::from_le_bytes(word) >> (64 - 8 * length)).to_le_bytes(), length);
+        cells.values += count as u32;
+        cells.end_cell(row);
+        return Some(());
     }
-    Some(())
+    any_feature(slot, row, record, at, end)
 }
 
-/// An empty list, several bytes values, or numbers that are not packed.
 #[inline(never)]
-fn several_chunks(
-    cells: &mut Cells,
-    kind: Kind,
-    record: Record,
-    mut at: usize,
-    end: usize,
-) -> Option<()> {
-    let bytes = &record.bytes[..end];
+fn any_feature(slot: &mut Slot, row: u32, record: &Record, at: usize, end: usize) -> Option<()> {
+    if at == end {
+        slot.kindless_from.get_or_insert(record.index);
+        return Some(());
+    }
+    let bytes = record.bytes.get(..end)?;
+    let (tag, list, _) = field_at(bytes, at).filter(|field| field.2 == end)?;
+    let kind = kind_of(tag)?;
+    let (cells, mut at) = (slot.of(kind), list);
     while at < end {
-        let start;
-        (start, at) = match (bytes[at], kind) {
-            (FIELD_1, _) => field_at(bytes, at).map(|(_, start, end)| (start, end))?,
-            (0x0d, Kind::Float) => (at + 1, at + 5),
+        if kind == Kind::Bytes && at > list {
+            cells.separate(row);
+        }
+        at = match (bytes[at], kind) {
+            (FIELD_1, _) => {
+                let (_, start, chunk_end) = field_at(bytes, at)?;
+                let chunk = bytes.get(start..chunk_end)?;
+                let count = match kind {
+                    Kind::Bytes => 1,
+                    Kind::Float => chunk.len().is_multiple_of(4).then_some(chunk.len() / 4)?,
+                    Kind::Int64 => varint::count(chunk)?,
+                };
+                cells.add(record, start, chunk_end, count);
+                chunk_end
+            }
+            (0x0d, Kind::Float) => {
+                cells.add_short::<4>(*bytes[at + 1..].first_chunk()?, 4);
+                cells.values += 1;
+                at + 5
+            }
             (0x08, Kind::Int64) => {
-                let mut rest = &bytes[at + 1..];
-                wire::read_varint(&mut rest)?;
-                (at + 1, end - rest.len())
+                let value_end = at + 1 + varint::length_of_first(&bytes[at + 1..])?;
+                cells.add(record, at + 1, value_end, 1);
+                value_end
             }
             _ => return None,
         };
-        (at <= end).then_some(())?;
-        chunk(cells, kind, record, start, at)?;
     }
+    cells.end_cell(row);
     Some(())
 }

@@ -9,6 +9,7 @@ use super::{Effort, for_each_value};
 use crate::error::Result;
 use crate::input::compression::Compression;
 use crate::input::inflate::Wrapper;
+use crate::memory;
 use crate::spec::DType;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,49 +21,51 @@ pub enum Codec {
 }
 
 impl Codec {
-    /// Appends to `out`.
-    pub(crate) fn decompress(
-        self,
-        value: &[u8],
-        max_bytes: usize,
-        out: &mut Vec<u8>,
-    ) -> Result<(), String> {
+    /// Writes from `start` in `out`, which is lengthened as needed, and returns where the value ends.
+    pub(crate) fn decompress(self, value: &[u8], max_bytes: usize, out: &mut Vec<u8>, start: usize) -> Result<usize, String> {
         let compression = match self {
             _ if value.is_empty() => return Err("an empty value is not a compressed stream".into()),
             Self::Gzip => Compression::Deflate(Wrapper::Gzip),
             Self::Zlib => Compression::Deflate(Wrapper::Zlib),
             Self::Zstd => Compression::Zstd,
         };
-        let read = compression
-            .reader(value)
-            .and_then(|reader| reader.take((max_bytes as u64).saturating_add(1)).read_to_end(out));
-        match read.map_err(|error| error.to_string())? {
-            size if size > max_bytes => Err(format!(
-                "it decompresses to more than the limit of {max_bytes} bytes (max_value_bytes)"
-            )),
-            _ => Ok(()),
+        let (mut reader, mut end) = (compression.reader(value).map_err(|error| error.to_string())?, start);
+        loop {
+            if end == out.len() {
+                let mut longer = memory::zeros(end + end.max(4096));
+                longer[..end].copy_from_slice(out);
+                *out = longer;
+            }
+            match reader.read(&mut out[end..]).map_err(|error| error.to_string())? {
+                0 => return Ok(end),
+                read => end += read,
+            }
+            if end - start > max_bytes {
+                return Err(format!("it decompresses to more than the limit of {max_bytes} bytes (max_value_bytes)"));
+            }
         }
     }
 }
 
 /// The strings come in several parts, in order. Without a codec they are copied.
-pub fn decode_compressed(
-    values: &[&[u8]],
-    codec: Option<Codec>,
-    effort: &Effort,
-) -> Result<Vec<Elements>> {
+pub fn decode_compressed(values: &[&[u8]], codec: Option<Codec>, effort: &Effort) -> Result<Vec<Elements>> {
     effort.map(values, 10.0, |values| {
-        let (mut bytes, mut ends) = (Vec::new(), Vec::with_capacity(values.len()));
+        let stored: usize = values.iter().map(|value| value.len()).sum();
+        // Zeros that are never written take no memory, so guessing high costs little.
+        let mut bytes = memory::zeros(if codec.is_some() { (stored * 8).min(256 << 20) } else { stored });
+        let (mut ends, mut end) = (Vec::with_capacity(values.len()), 0);
         for_each_value(values, |value| {
-            match codec {
-                Some(codec) => {
-                    codec.decompress(value, effort.limits.max_value_bytes, &mut bytes)?
+            end = match codec {
+                Some(codec) => codec.decompress(value, effort.limits.max_value_bytes, &mut bytes, end)?,
+                None => {
+                    bytes[end..][..value.len()].copy_from_slice(value);
+                    end + value.len()
                 }
-                None => bytes.extend_from_slice(value),
-            }
-            ends.push(bytes.len());
+            };
+            ends.push(end);
             Ok(())
         })?;
+        bytes.truncate(end);
         Ok(Elements { dtype: DType::String, bytes: bytes.into(), ends })
     })
 }

@@ -142,16 +142,21 @@ impl ElementsBuilder {
         self.size + self.ends.len() * 8
     }
 
-    #[inline]
+    #[inline(always)]
     fn grow_bytes(&mut self, size: usize) -> &mut [u8] {
         let start = self.size;
         self.size += size;
         if self.size > self.words.len() * 8 {
-            let mut larger = memory::zeros(self.size.div_ceil(8).max(self.words.len() * 2));
-            larger[..self.words.len()].copy_from_slice(&self.words);
-            self.words = larger;
+            self.reallocate();
         }
         &mut bytemuck::cast_slice_mut(&mut self.words)[start..self.size]
+    }
+
+    #[cold]
+    fn reallocate(&mut self) {
+        let mut larger = memory::zeros(self.size.div_ceil(8).max(self.words.len() * 2));
+        larger[..self.words.len()].copy_from_slice(&self.words);
+        self.words = larger;
     }
 
     /// Appends `count` zeros, and returns their bytes.
@@ -160,7 +165,7 @@ impl ElementsBuilder {
     }
 
     /// Appends one string, or the bytes of any count of numbers.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, bytes: &[u8]) {
         self.grow_bytes(bytes.len()).copy_from_slice(bytes);
         if matches!(self.dtype, DType::String | DType::Utf8) {

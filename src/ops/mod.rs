@@ -30,6 +30,13 @@ pub struct Effort {
 /// Consecutive values, and the position of the first.
 pub(crate) type Share<'a> = (usize, &'a [&'a [u8]]);
 
+/// About how many bytes of work the values are, from a sample: with short ones, adding up all their
+/// lengths on one thread would be a good part of the job.
+pub(crate) fn weight(values: &[&[u8]]) -> usize {
+    let step = values.len() / 512 + 1;
+    values.iter().step_by(step).map(|value| value.len() + 16).sum::<usize>() * step
+}
+
 impl Effort {
     /// Divides `values` into shares and runs `work`, on a pool if there are several. `cost` is the
     /// op's work for each byte, relative to scanning an Example.
@@ -41,23 +48,13 @@ impl Effort {
     ) -> Result<T> {
         const WORTH_A_THREAD: f32 = 96_000.0;
         const LARGEST_SHARE: usize = 16 << 20;
-        let weight = |value: &[u8]| value.len() + 16;
-        let total: usize = values.iter().map(|value| weight(value)).sum();
-        let threads = threads::count(self.threads);
-        let count = ((total as f32 * cost / WORTH_A_THREAD) as usize)
-            .min(threads)
-            .max(total / LARGEST_SHARE / threads * threads);
-        if count <= 1 {
+        let (total, threads) = (weight(values), threads::count(self.threads));
+        let count = ((total as f32 * cost / WORTH_A_THREAD) as usize).min(threads).max(total / LARGEST_SHARE / threads * threads);
+        if count <= 1 || values.len() == 1 {
             return Ok(work(vec![(0, values)])?);
         }
-        let (mut shares, mut start, mut gathered) = (Vec::new(), 0, 0);
-        for (index, value) in values.iter().enumerate() {
-            gathered += weight(value);
-            if gathered * count >= total * (shares.len() + 1) {
-                shares.push((start, &values[start..=index]));
-                start = index + 1;
-            }
-        }
+        let size = values.len().div_ceil(count);
+        let shares = (0..).step_by(size).zip(values.chunks(size)).collect();
         Ok(threads::install(threads, || work(shares))??)
     }
 

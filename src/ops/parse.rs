@@ -34,7 +34,7 @@ impl Parser {
     }
 
     pub fn parse(&self, records: &[&[u8]], effort: &Effort) -> Result<RecordBatch> {
-        self.with_columns(records, effort, |columns| self.plan.batch(columns, records.len()))
+        self.with_columns(records, effort, |columns, rows| self.plan.batch(columns, rows))
     }
 
     /// The results as TensorFlow shapes them. `is_single` drops the batch dimension of one record.
@@ -45,7 +45,7 @@ impl Parser {
         effort: &Effort,
     ) -> Result<Vec<Tensor>> {
         let room = Room::new(effort.limits.max_value_bytes, false);
-        self.with_columns(records, effort, |arrays| {
+        self.with_columns(records, effort, |arrays, _| {
             let convert = |(column, array): (&crate::assemble::Column, ArrayRef)| {
                 tensors::from_column(column, &array, is_single, room)
                     .map_err(|fault| fault.of(&column.entry.column))
@@ -60,7 +60,7 @@ impl Parser {
         &self,
         records: &[&[u8]],
         effort: &Effort,
-        finish: impl Fn(Vec<ArrayRef>) -> Faulty<T> + Sync,
+        finish: impl Fn(Vec<ArrayRef>, usize) -> Faulty<T> + Sync,
     ) -> Result<T> {
         let attempt = |records| {
             effort.divide(records, 1.0, |shares| {
@@ -72,10 +72,10 @@ impl Parser {
                     &Memory::Separate,
                     Room::new(effort.limits.max_value_bytes, false),
                 );
-                if records.iter().map(|record| record.len()).sum::<usize>() <= KEPT_BYTES {
+                if super::weight(records) <= KEPT_BYTES {
                     scanned.into_iter().for_each(|(scanner, _)| self.scanners.put(scanner));
                 }
-                finish(columns?)
+                finish(columns?, records.len())
             })
         };
         attempt(records).map_err(|mut error| {

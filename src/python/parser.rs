@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
+use arrow_array::ffi::FFI_ArrowArray;
+use arrow_array::{Array, StructArray};
 use arrow_pyarrow::ToPyArrow;
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString};
 
 use super::strings::run;
@@ -19,6 +23,7 @@ pub(super) struct PyPlan {
     parser: Parser,
     /// Of each column, made once for all the dicts that will have it as a key.
     names: Vec<Py<PyString>>,
+    schema: PyOnceLock<Py<PyAny>>,
 }
 
 impl PyPlan {
@@ -39,7 +44,7 @@ impl PyPlan {
             .iter()
             .map(|column| PyString::new(py, &column.entry.key.name).unbind())
             .collect();
-        Ok(Self { parser: Parser::new(plan.clone()), plan, names })
+        Ok(Self { parser: Parser::new(plan.clone()), plan, names, schema: PyOnceLock::new() })
     }
 
     fn parse<'py>(
@@ -47,8 +52,19 @@ impl PyPlan {
         serialized: &Bound<'py, PyAny>,
         threads: Option<usize>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        run(serialized, self.effort(threads), |records, effort| self.parser.parse(records, effort))?
-            .to_pyarrow(serialized.py())
+        let py = serialized.py();
+        let batch = run(serialized, self.effort(threads), |records, effort| {
+            self.parser.parse(records, effort)
+        })?;
+        // `ToPyArrow` would convert the schema again for every batch, which takes as long as the arrays.
+        static BATCH: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let schema = self
+            .schema
+            .get_or_try_init(py, || self.plan.schema().to_pyarrow(py).map(Bound::unbind))?;
+        let mut exported = FFI_ArrowArray::new(&StructArray::from(batch).into_data());
+        BATCH
+            .import(py, "pyarrow", "RecordBatch")?
+            .call_method1(intern!(py, "_import_from_c"), (&raw mut exported as usize, schema))
     }
 
     /// The features, the feature lists, and the lengths of the padded feature lists.

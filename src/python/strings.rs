@@ -108,7 +108,7 @@ pub(super) fn run<T: Send>(
 ) -> PyResult<T> {
     let (py, strings) = (values.py(), Strings::new(values)?);
     let slices = strings.slices()?;
-    Ok(match slices.iter().map(|slice| slice.len() + 16).sum::<usize>() {
+    Ok(match crate::ops::weight(&slices) {
         ..4096 => op(&slices, &effort)?,
         4096..0x400_0000 => py.detach(|| op(&slices, &effort))?,
         _ => py.detach(|| {

@@ -140,6 +140,28 @@ impl Reader {
         })
     }
 
+    /// The features in the first few records, where that is cheap beside the whole read. Any error
+    /// here will be met again.
+    fn glimpse_columns(&self, inference: &Inference) -> usize {
+        let Some(first) = self
+            .inputs
+            .first()
+            .filter(|first| !first.source.is_remote() && self.stored_bytes() > 8 << 20)
+        else {
+            return 0;
+        };
+        let options = ReadOptions {
+            limit: Some(100),
+            block_bytes: Some(32 << 10),
+            threads: Some(1),
+            ..ReadOptions::default()
+        };
+        let scan =
+            Self::new(vec![first.clone()], ReadOptions { limits: self.options.limits, ..options })
+                .scan(Pace::Streaming, Survey(self.benches(inference, false)));
+        scan.ok().and_then(|mut scan| scan.next()?.ok()).map_or(0, |chunk| chunk.output.slots.len())
+    }
+
     /// Infers and decodes everything, in a single pass where it can. Returns the spec as well.
     pub fn read_inferred(
         &self,
@@ -155,9 +177,11 @@ impl Reader {
             return Ok((spec, batches.schema(), batches.collect::<Result<_, _>>()?));
         }
         let (mut profile, mut blocks) = (Profile::default(), Vec::new());
-        for chunk in
-            self.scan(Pace::Eager, SurveyAndDecode(self.benches(inference, self.uses_slabs())))?
-        {
+        let task = SurveyAndDecode {
+            benches: self.benches(inference, self.uses_slabs()),
+            expected_columns: self.glimpse_columns(inference),
+        };
+        for chunk in self.scan(Pace::Eager, task)? {
             let scan::Chunk { output: (sightings, features), places } = chunk?;
             self.add_sightings(&mut profile, sightings, &places, inference)?;
             blocks.push((places.len(), features));

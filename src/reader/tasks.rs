@@ -76,10 +76,16 @@ pub(super) struct Decode {
 impl Task for Decode {
     type Output = RecordBatch;
 
+    fn columns(&self) -> usize {
+        self.plan.columns.len()
+    }
+
     fn run(&self, records: &[&[u8]]) -> Faulty<RecordBatch> {
         let room = Room::new(self.plan.limits.max_value_bytes, records.len() > 1);
         // Even a null takes room, so short records and many columns can make a huge batch.
-        room.allow(records.len() * self.plan.columns.len(), 4)?;
+        if records.len() > 1 {
+            room.allow(records.len(), self.plan.row_bytes)?;
+        }
         self.benches.scan(records, |part, memory| {
             self.plan.batch(self.plan.build(&[part], memory, room)?, records.len())
         })
@@ -98,13 +104,20 @@ impl Task for Survey {
 }
 
 /// Surveys and decodes at once, each feature in the layout that suits these records alone.
-pub(super) struct SurveyAndDecode(pub Benches);
+pub(super) struct SurveyAndDecode {
+    pub benches: Benches,
+    pub expected_columns: usize,
+}
 
 impl Task for SurveyAndDecode {
     type Output = (Sightings, HashMap<Key, Frozen>);
 
+    fn columns(&self) -> usize {
+        self.expected_columns
+    }
+
     fn run(&self, records: &[&[u8]]) -> Faulty<Self::Output> {
-        self.0.scan(records, |part, memory| {
+        self.benches.scan(records, |part, memory| {
             let sightings = Sightings::of(part.scanner, records);
             Room::new(usize::MAX, records.len() > 1)
                 .allow(records.len() * sightings.slots.len(), 4)?;

@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read};
+use std::iter;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
@@ -21,7 +22,7 @@ pub(super) struct Files {
     pub rules: Rules,
     pub block_bytes: usize,
     pub bytes_read: Arc<AtomicU64>,
-    pub compression: Vec<OnceLock<Compression>>,
+    pub compression: Arc<[OnceLock<Compression>]>,
 }
 
 #[derive(Clone, Copy)]
@@ -64,9 +65,11 @@ pub(super) fn weight(input: &Input) -> u64 {
     input.spans.as_ref().map_or(input.size, |spans| spans.iter().map(size).sum())
 }
 
-pub(super) fn plan(files: &Files, limit: Option<u64>) -> VecDeque<Lane> {
+pub(super) type Lanes = Box<dyn Iterator<Item = Lane> + Send>;
+
+pub(super) fn plan(files: &Files, limit: Option<u64>) -> Lanes {
     let range = files.block_bytes as u64;
-    let mut lanes = VecDeque::new();
+    let mut groups: Vec<Lanes> = Vec::new();
     let (mut shared, mut shared_bytes) = (Vec::new(), 0);
     for (index, input) in files.inputs.iter().enumerate() {
         let spans = input.spans.as_deref().unwrap_or(&[Span::WHOLE]);
@@ -74,7 +77,7 @@ pub(super) fn plan(files: &Files, limit: Option<u64>) -> VecDeque<Lane> {
         let stands_alone =
             limit.is_none() && (is_split || input.source.is_remote() || shared_bytes >= range);
         if stands_alone && !shared.is_empty() {
-            lanes.push_back(Lane::new(std::mem::take(&mut shared), None));
+            groups.push(Box::new(iter::once(Lane::new(std::mem::take(&mut shared), None))));
             shared_bytes = 0;
         }
         let mut pieces = spans.iter().map(|span| Piece {
@@ -84,31 +87,37 @@ pub(super) fn plan(files: &Files, limit: Option<u64>) -> VecDeque<Lane> {
             span_end: span.end,
             is_guess: false,
         });
-        if !is_split {
+        if is_split {
+            groups.extend(pieces.next().map(|whole| split(files, whole)));
+        } else {
             shared.extend(pieces);
             // Opening a file costs about as much as reading this much of it.
             shared_bytes += weight(input) + 4096;
-        } else if let Some(whole) = pieces.next() {
-            let (count, size) = (weight(input).div_ceil(range), weight(input));
-            let border = |part| {
-                whole.start.offset
-                    + (u128::from(size) * u128::from(part) / u128::from(count)) as u64
-            };
-            lanes.extend((0..count).map(|part| {
-                let start = if part == 0 {
-                    whole.start
-                } else {
-                    Cursor { offset: border(part), record: 0 }
-                };
-                let range_end = if part + 1 == count { whole.range_end } else { border(part + 1) };
-                Lane::new(vec![Piece { start, range_end, is_guess: part > 0, ..whole }], None)
-            }));
         }
     }
     if !shared.is_empty() {
-        lanes.push_back(Lane::new(shared, limit));
+        groups.push(Box::new(iter::once(Lane::new(shared, limit))));
     }
-    lanes
+    Box::new(groups.into_iter().flatten())
+}
+
+/// Made as they are needed, since terabytes have millions, and only until the file proves compressed.
+fn split(files: &Files, whole: Piece) -> Lanes {
+    let size = weight(&files.inputs[whole.input]);
+    let (count, compression) = (size.div_ceil(files.block_bytes as u64), files.compression.clone());
+    let border = move |part| {
+        whole.start.offset + (u128::from(size) * u128::from(part) / u128::from(count)) as u64
+    };
+    let may_be_plain = move |part: &u64| {
+        *part == 0
+            || compression[whole.input].get().is_none_or(|known| *known == Compression::Plain)
+    };
+    Box::new((0..count).take_while(may_be_plain).map(move |part| {
+        let start =
+            if part == 0 { whole.start } else { Cursor { offset: border(part), record: 0 } };
+        let range_end = if part + 1 == count { whole.range_end } else { border(part + 1) };
+        Lane::new(vec![Piece { start, range_end, is_guess: part > 0, ..whole }], None)
+    }))
 }
 
 impl Lane {

@@ -23,7 +23,6 @@ use crate::input::Input;
 use crate::options::{OnError, POLL_INTERVAL, ReadOptions, Skipped};
 use crate::threads;
 
-const MAX_BLOCK_BYTES: u64 = 8 << 20;
 /// Below this, waking other threads takes longer than the work.
 const MIN_BLOCK_BYTES: u64 = 256 << 10;
 /// Remote reads mostly wait, so more of them run at once than there are cores.
@@ -67,6 +66,26 @@ pub(crate) fn stored_bytes(inputs: &[Input]) -> u64 {
     inputs.iter().map(lane::weight).sum()
 }
 
+/// Small blocks stay in the cache, but every block pays once for each column and each request.
+fn block_bytes(
+    options: &ReadOptions,
+    total: u64,
+    is_remote: bool,
+    pace: Pace,
+    columns: usize,
+) -> usize {
+    let chosen = match options.limit {
+        Some(limit) if limit <= 10_000 => 1 << 20,
+        _ if is_remote => 8 << 20,
+        _ => {
+            let ideal = (columns as u64 * (96 << 10))
+                .clamp(4 << 20, if pace == Pace::Eager { 32 << 20 } else { 8 << 20 });
+            (total / (2 * threads::count(options.threads) as u64)).clamp(MIN_BLOCK_BYTES, ideal)
+        }
+    };
+    options.block_bytes.unwrap_or(chosen as usize).clamp(1, 256 << 20)
+}
+
 impl<T: Task> Scan<T> {
     pub fn new(inputs: Arc<[Input]>, options: &ReadOptions, pace: Pace, task: T) -> Result<Self> {
         let is_remote = inputs.iter().any(|input| input.source.is_remote());
@@ -77,14 +96,7 @@ impl<T: Task> Scan<T> {
             threads
         };
         let total = stored_bytes(&inputs);
-        let block_bytes = options
-            .block_bytes
-            .unwrap_or(match options.limit {
-                Some(limit) if limit <= 10_000 => 1 << 20,
-                _ if is_remote => MAX_BLOCK_BYTES,
-                _ => (total / (2 * threads as u64)).clamp(MIN_BLOCK_BYTES, MAX_BLOCK_BYTES),
-            } as usize)
-            .clamp(1, 256 << 20);
+        let block_bytes = block_bytes(options, total, is_remote, pace, task.columns());
         let salvage = options.on_error == OnError::Skip;
         let files = Files {
             rules: Rules {
@@ -93,7 +105,7 @@ impl<T: Task> Scan<T> {
             },
             block_bytes,
             bytes_read: Arc::default(),
-            compression: vec![OnceLock::new(); inputs.len()],
+            compression: inputs.iter().map(|_| OnceLock::new()).collect(),
             inputs: inputs.clone(),
         };
         // When skipping, nobody knows how many frames make enough good rows.

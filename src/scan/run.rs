@@ -7,6 +7,11 @@ use crate::framing::block::Frame;
 pub(crate) trait Task: Send + Sync + 'static {
     type Output: Send + 'static;
 
+    /// About how many columns it builds. Each costs something in every block, so more want larger blocks.
+    fn columns(&self) -> usize {
+        0
+    }
+
     /// A fault may name any bad record, not only the first.
     fn run(&self, records: &[&[u8]]) -> Faulty<Self::Output>;
 }

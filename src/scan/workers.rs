@@ -3,13 +3,14 @@
 //! Workers never wait for the consumer: they leave when there is no room, and the consumer starts
 //! them again. So any number of scans can share a pool, however slowly each is read.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
+use std::iter::Peekable;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use rayon::ThreadPool;
 
-use super::lane::{Files, Lane, Reading};
+use super::lane::{Files, Lane, Lanes, Reading};
 use super::run::{Run, Task, attempt};
 use crate::error::Result;
 use crate::memory;
@@ -37,7 +38,7 @@ pub(super) struct Workers<T: Task> {
 }
 
 struct State<T> {
-    unopened: VecDeque<Lane>,
+    unopened: Peekable<Lanes>,
     opened: usize,
     /// Open lanes that no thread is reading, each under its next turn.
     idle: BTreeMap<Turn, Lane>,
@@ -56,11 +57,11 @@ pub(super) enum Next<T> {
 }
 
 impl<T> State<T> {
-    fn can_claim(&self, window: usize) -> bool {
+    fn can_claim(&mut self, window: usize) -> bool {
+        let any = !self.idle.is_empty() || self.unopened.peek().is_some();
         // The lane that the consumer waits for has room of its own, or later ones could starve it.
         let is_urgent =
             |turn: &Turn| turn.0 == self.wanted.0 && turn.1 - self.wanted.1 < window.div_ceil(2);
-        let any = !self.idle.is_empty() || !self.unopened.is_empty();
         !self.is_stopped
             && (any && self.held < window || self.idle.keys().next().is_some_and(is_urgent))
     }
@@ -72,7 +73,7 @@ impl<T> State<T> {
         self.held += 1;
         self.idle.pop_first().or_else(|| {
             self.opened += 1;
-            Some(((self.opened - 1, 0), self.unopened.pop_front()?))
+            Some(((self.opened - 1, 0), self.unopened.next()?))
         })
     }
 }
@@ -88,13 +89,13 @@ impl<T: Task> Workers<T> {
     pub fn new(
         files: Files,
         task: T,
-        lanes: VecDeque<Lane>,
+        lanes: Lanes,
         pool: Option<Arc<ThreadPool>>,
         window: usize,
         buffer_bytes: usize,
     ) -> Arc<Self> {
         let state = State {
-            unopened: lanes,
+            unopened: lanes.peekable(),
             opened: 0,
             idle: BTreeMap::new(),
             finished: BTreeMap::new(),
@@ -125,7 +126,7 @@ impl<T: Task> Workers<T> {
     pub fn next(self: &Arc<Self>, patience: Duration) -> Next<T::Output> {
         let mut state = lock(&self.state);
         let turn = state.wanted;
-        if state.unopened.is_empty() && turn.0 == state.opened {
+        if state.unopened.peek().is_none() && turn.0 == state.opened {
             return Next::End;
         }
         if self.pool.is_some() {

@@ -168,7 +168,7 @@ fn kinds(seen: &Seen) -> impl Iterator<Item = (Kind, &KindSeen)> {
 
 fn tightest(seen: &Seen, records: u64) -> Feature {
     let dtype = |(kind, seen): (Kind, &KindSeen)| {
-        if kind == Kind::Bytes && seen.is_text { DType::Utf8 } else { DType::of_kind(kind) }
+        if seen.is_text { DType::Utf8 } else { DType::of_kind(kind) }
     };
     let found: Vec<_> = kinds(seen).collect();
     let (dtype, counts) = match found[..] {

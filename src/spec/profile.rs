@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::decode::Key;
-use crate::decode::cells::{Cell, Cells, Slot, count_range};
+use crate::decode::cells::{Cell, Slot, count_range};
 use crate::decode::scanner::Scanner;
+use crate::decode::{Key, Kind};
 use crate::error::Place;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ pub struct Seen {
 pub struct KindSeen {
     /// The records or steps that have this kind, and their values.
     pub counts: Counts,
-    /// Every value is UTF-8 without NUL.
+    /// It is bytes, and every value is UTF-8 without NUL.
     pub is_text: bool,
     /// The first record that has it, counted over the whole profile.
     pub first_row: u64,
@@ -65,16 +65,17 @@ pub(crate) struct Sightings {
 
 impl Sightings {
     pub fn of(scanner: &Scanner, records: &[&[u8]]) -> Self {
-        let kind_seen = |slot: &Slot, cells: &Cells| {
+        let kind_seen = |slot: &Slot, kind: Kind| {
+            let cells = &slot.kinds[kind as usize];
             Some(KindSeen {
                 counts: Counts::of(&cells.cells)?,
-                is_text: cells.value_ends.is_empty() || cells.is_text(records),
+                is_text: kind == Kind::Bytes && cells.is_text(records),
                 first_row: slot.record_of(&cells.cells[0]).into(),
                 first_place: Place::default(),
             })
         };
         let seen = |slot: &Slot| Seen {
-            kinds: slot.kinds.each_ref().map(|cells| kind_seen(slot, cells)),
+            kinds: Kind::ALL.map(|kind| kind_seen(slot, kind)),
             lists: Counts::of(&slot.lists),
         };
         let used =

@@ -53,10 +53,15 @@ class Proxy(http.server.BaseHTTPRequestHandler):
 
     def forward(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        while self.headers["Transfer-Encoding"] == "chunked":
+            size = int(self.rfile.readline(), 16)
+            body += self.rfile.read(size + 2)[:size]
+            if not size:
+                del self.headers["Transfer-Encoding"]
         if self.server.refuses_uploads and "partNumber" in self.path:
             return self.send_error(403)
         with contextlib.closing(
-            http.client.HTTPConnection("127.0.0.1", self.server.upstream)
+            http.client.HTTPConnection("127.0.0.1", self.server.upstream, timeout=20)
         ) as upstream:
             upstream.request(
                 self.command,

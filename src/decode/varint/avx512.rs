@@ -28,28 +28,19 @@ fn load(bytes: &[u8]) -> (__m512i, u64) {
     (chunk, !_mm512_movepi8_mask(chunk) & present)
 }
 
-#[inline]
-#[target_feature(enable = "avx512f")]
-fn store(values: __m512i, out: &mut [i64]) {
-    let present = ((1u32 << out.len().min(8)) - 1) as u8;
-    // SAFETY: the mask covers only elements of the slice, and masked-out ones are not accessed.
-    unsafe { _mm512_mask_storeu_epi64(out.as_mut_ptr(), present, values) }
-}
-
 /// The last byte must end a varint.
 #[target_feature(enable = "avx512bw,bmi2,lzcnt,popcnt")]
-pub(super) fn count(mut bytes: &[u8]) -> Option<usize> {
-    let mut total = 0;
-    while !bytes.is_empty() {
-        let (chunk, ends) = load(bytes);
-        let above_one = _mm512_cmpgt_epu8_mask(chunk, _mm512_set1_epi8(1));
-        if ends == 0 || tenth_bytes(!ends) & above_one != 0 {
-            return None;
-        }
-        total += ends.count_ones() as usize;
-        bytes = &bytes[64 - ends.leading_zeros() as usize..];
+pub(super) fn count(bytes: &[u8]) -> Option<usize> {
+    let (mut total, mut overflows, mut before) = (0, 0, 0);
+    // A fixed step lets the next load start before this one has arrived.
+    for step in bytes.chunks(64) {
+        let (chunk, ends) = load(step);
+        // A tenth byte among the first nine here follows bytes of the step before.
+        let tenths = tenth_bytes(!ends) | tenth_bytes(!ends << 9 | before >> 55) >> 9;
+        overflows |= tenths & _mm512_cmpgt_epu8_mask(chunk, _mm512_set1_epi8(1));
+        (total, before) = (total + ends.count_ones() as usize, !ends);
     }
-    Some(total)
+    (overflows == 0).then_some(total)
 }
 
 #[target_feature(enable = "avx512bw,avx512vbmi,avx512vbmi2,bmi2,lzcnt,popcnt")]
@@ -70,17 +61,25 @@ pub(super) fn decode(mut bytes: &[u8], out: &mut [i64]) -> usize {
     let eight = _mm512_set1_epi8(8);
     let mut done = 0;
     loop {
+        crate::memory::prefetch(bytes.as_ptr().wrapping_add(512));
         let (chunk, ends) = load(bytes);
         if ends == 0 {
             return done;
         }
+        let count = ends.count_ones() as usize;
+        if let (u64::MAX, Some(single_bytes), Some(out)) =
+            (ends, bytes.first_chunk::<64>(), out[done..].first_chunk_mut::<64>())
+        {
+            out.iter_mut().zip(single_bytes).for_each(|(value, &byte)| *value = byte.into());
+            (done, bytes) = (done + 64, &bytes[64..]);
+            continue;
+        }
         let digits = _mm512_and_si512(chunk, _mm512_set1_epi8(0x7f));
         let firsts = _mm512_maskz_compress_epi8(ends << 1 | 1, positions);
         let lasts = _mm512_maskz_compress_epi8(ends, positions);
-        let count = ends.count_ones() as usize;
         // Which varint each 64-bit lane takes.
         let mut chosen = lane;
-        for eight_values in out[done..done + count].chunks_mut(8) {
+        let mut next_eight = || {
             let last = _mm512_permutexvar_epi8(chosen, lasts);
             // Gathers the digits at `indices` that are within the varint, joined in pairs.
             let pairs = |indices| {
@@ -96,8 +95,15 @@ pub(super) fn decode(mut bytes: &[u8], out: &mut [i64]) -> usize {
             let low = _mm512_maskz_mov_epi32(0x5555, halves);
             let middle = _mm512_slli_epi64::<28>(_mm512_srli_epi64::<32>(halves));
             let high = _mm512_slli_epi64::<56>(pairs(_mm512_add_epi8(indices, eight)));
-            store(_mm512_or_si512(_mm512_or_si512(low, middle), high), eight_values);
             chosen = _mm512_add_epi8(chosen, eight);
+            bytemuck::cast::<_, [i64; 8]>(_mm512_or_si512(_mm512_or_si512(low, middle), high))
+        };
+        // Whole vectors are stored while there is room, and the excess is overwritten next.
+        match out[done..].as_chunks_mut().0.get_mut(..count.div_ceil(8)) {
+            Some(vectors) => vectors.fill_with(next_eight),
+            None => out[done..done + count]
+                .chunks_mut(8)
+                .for_each(|part| part.copy_from_slice(&next_eight()[..part.len()])),
         }
         done += count;
         bytes = &bytes[64 - ends.leading_zeros() as usize..];

@@ -27,7 +27,21 @@ pub(crate) fn count_short(word: [u8; 8], length: usize) -> Option<usize> {
     (ends >> 63 == 1).then_some(((ends >> 7).wrapping_mul(0x0101_0101_0101_0101) >> 56) as usize)
 }
 
-/// Decodes bytes that [`count`] has accepted into the start of `out`, and returns how many.
+/// The size of the varint at the start of `bytes`, if it is a valid one.
+#[inline(always)]
+pub(crate) fn length_of_first(bytes: &[u8]) -> Option<usize> {
+    let Some(window) = bytes.first_chunk::<16>() else {
+        let mut rest = bytes;
+        return super::wire::read_varint(&mut rest).map(|_| bytes.len() - rest.len());
+    };
+    let last = (!u128::from_le_bytes(*window) & u128::from_le_bytes([0x80; 16])).trailing_zeros()
+        as usize
+        / 8;
+    (last < 9 + usize::from(window[9] <= 1)).then_some(last + 1)
+}
+
+/// Decodes bytes that [`count`] has accepted into the start of `out`, and returns how many. The rest
+/// of `out` may be overwritten.
 pub fn decode(bytes: &[u8], out: &mut [i64]) -> usize {
     #[cfg(target_arch = "x86_64")]
     if avx512::is_available() {
@@ -62,13 +76,22 @@ mod tests {
             word[8 - bytes.len()..].copy_from_slice(bytes);
             assert_eq!(count_short(word, bytes.len()), length);
         }
-        let Some(mut expected) = expected else { return };
-        // What follows the values must be left alone.
-        expected.extend([-7; 9]);
-        for kernel in [decode, portable::decode] {
-            let mut out = vec![-7; expected.len()];
-            assert_eq!(Some(kernel(bytes, &mut out)), length);
-            assert_eq!(out, expected);
+        let mut rest = bytes;
+        assert_eq!(
+            length_of_first(bytes),
+            wire::read_varint(&mut rest).map(|_| bytes.len() - rest.len())
+        );
+        let Some(expected) = expected else { return };
+        for (kernel, room) in
+            [decode, portable::decode].into_iter().flat_map(|kernel| [(kernel, 0), (kernel, 70)])
+        {
+            // What lies beyond the slice must be left alone.
+            let mut out = vec![-7; expected.len() + room + 8];
+            assert_eq!(Some(kernel(bytes, &mut out[..expected.len() + room])), length);
+            assert_eq!(
+                (&out[..expected.len()], &out[expected.len() + room..]),
+                (&expected[..], &[-7; 8][..])
+            );
         }
     }
 
