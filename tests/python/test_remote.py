@@ -206,6 +206,11 @@ def test_a_cut_connection_is_never_the_end_of_the_file(compress, s3, proxy):
     s3.put("data", compress(numbered(1000, 3000)))
     proxy.cuts = 4
     assert (numbers(tfarrow.read_table(s3.uri("data"))), proxy.cuts) == ([*range(1000, 3000)], 0)
+
+
+def test_a_connection_that_keeps_breaking_is_an_error_and_not_damage(s3, proxy, monkeypatch):
+    s3.put("data", numbered(1000, 3000))
+    monkeypatch.setattr("tfarrow._sources.remote._RETRY_DELAYS", [])
     proxy.cuts = 10**6
     with pytest.raises(OSError, match=f"s3://{s3.name}/data"):
         tfarrow.read_table(s3.uri("data"), on_error="skip")

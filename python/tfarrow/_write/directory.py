@@ -14,7 +14,7 @@ import os
 import re
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 from tfarrow._dataset import Dataset
@@ -156,7 +156,11 @@ class DirectoryJob:
                     pool.submit(self._convert, unit, self._data._part(files), advance): unit
                     for unit, files in waiting.items()
                 }
-                receipts |= {unit: future.result() for future, unit in futures.items()}
+                for future, unit in futures.items():
+                    # A wait without a timeout can sleep through Ctrl-C.
+                    while not wait([future], timeout=0.1).done:
+                        pass
+                    receipts[unit] = future.result()
             finally:
                 self._stopped.set()
                 pool.shutdown(cancel_futures=True)
