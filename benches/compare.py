@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-import ops
 import tfarrow
+
+import ops
 import workloads
 from timing import batches, best_time, print_table
 

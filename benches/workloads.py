@@ -147,7 +147,23 @@ def hashes(rng, rows):
 
 
 def articles(rng, rows):
-    words = np.array("the of and naïve 東京 data record über reader column, a is. in".split())
+    words = np.array(
+        [
+            "the",
+            "of",
+            "and",
+            "naïve",
+            "東京",
+            "data",
+            "record",
+            "über",
+            "reader",
+            "column,",
+            "a",
+            "is.",
+            "in",
+        ]
+    )
     return {
         "text": [
             " ".join(rng.choice(words, size)).encode() for size in rng.integers(100, 3000, rows)

@@ -13,13 +13,13 @@ from tfarrow import _options
 from tfarrow._dataset import Dataset
 from tfarrow._options import ReadOptions, RecordOptions
 from tfarrow._report import Watcher
+from tfarrow._sources.files import File, from_stream
 from tfarrow._sources.resolve import Source, each_source, resolve
+from tfarrow._sources.stores import locate
 from tfarrow._spec.spec import Spec, SpecLike, as_spec, feature_map
 from tfarrow._tfds import folder
 from tfarrow._tfds.description import Description
 from tfarrow._tfds.nesting import Nesting
-from tfarrow._sources.files import File, from_stream
-from tfarrow._sources.stores import locate
 
 
 def dataset(source: Source, features: SpecLike = None, **options: Unpack[ReadOptions]) -> Dataset:

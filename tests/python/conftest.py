@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from support import frame
+from support import ROOT, frame
 
 # No client may look for credentials or settings outside this machine.
 os.environ.update(
@@ -32,3 +32,24 @@ def put(tmp_path):
 @pytest.fixture
 def file_of(put):
     return lambda *records, name="data.tfrecord": put(frame(*records), name)
+
+
+@pytest.fixture
+def docs_folder(put, tmp_path, monkeypatch):
+    """The working directory that the docs' examples assume."""
+    sample = (ROOT / "examples" / "penguins.tfrecord").read_bytes()
+    for name in (
+        "examples/penguins.tfrecord",
+        "data/train-00000-of-00001",
+        "tfds/penguins-train.tfrecord-00000-of-00001",
+    ):
+        put(sample, name)
+    put(sample[:-1], "damaged.tfrecord")
+    put(b'feature { name: "id" type: INT shape {} }', "schema.pbtxt")
+    put(
+        b'{"name": "penguins", "splits": [{"name": "train", "shardLengths": ["200"]}]}',
+        "tfds/dataset_info.json",
+    )
+    put(b'{"featuresDict": {"features": {"species": {"text": {}}}}}', "tfds/features.json")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

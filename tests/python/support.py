@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import json
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -30,6 +31,7 @@ def require(module):
 
 def corpus(path=""):
     if not CORPUS.exists():
+        assert not os.environ.get("CI"), "CI must have the corpus"
         missing("the corpus of real files (TFARROW_CORPUS)")
     return CORPUS / path
 
@@ -147,3 +149,16 @@ def cli(*arguments, **options):
     return subprocess.run(
         cli_command(*arguments), capture_output=True, text=True, timeout=120, **options
     )
+
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    """Each fenced block's language and text."""
+    return re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text())
+
+
+def run_example(code, names):
+    """A line that ends in `# -> value` must have that value."""
+    exec(re.sub(r"(?m)^( *)(.+?)  # -> (.+)$", r"\1assert (\2) == \3", code), names)

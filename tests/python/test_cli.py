@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfarrow
+
 from support import cli, cli_command, example, frame, numbered, numbers
 
 JPEG = b"\xff\xd8\xff\xe0\0\4ab\xff\xc0\0\x11\x08" + struct.pack(">HH", 480, 640) + bytes(31_000)

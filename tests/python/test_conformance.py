@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import tfarrow
-from support import ROOT
 from tfarrow import io
+
+from support import ROOT
 
 CASES = [
     json.loads(line)

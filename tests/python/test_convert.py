@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfarrow
-from support import example, frame, numbered, numbers
 from tfarrow._write.directory import DirectoryJob
+
+from support import example, frame, numbered, numbers
 
 
 def test_formats(file_of, tmp_path):

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfarrow
+
 from support import cli, corpus, corpus_files
 
 

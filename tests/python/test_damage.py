@@ -10,8 +10,9 @@ import pyarrow as pa
 import pytest
 
 import tfarrow
-from support import example, frame, header, numbered, numbers
 from tfarrow import SkippedWarning, TFRecordError
+
+from support import example, frame, header, numbered, numbers
 
 PLAIN = numbered(1, 6)
 SIZE = len(PLAIN) // 5

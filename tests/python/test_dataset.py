@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 import tfarrow
+
 from support import example, frame, numbered, numbers
 
 ROWS = list(range(1000))

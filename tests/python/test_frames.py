@@ -9,6 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import tfarrow
+
 from support import example, field, frame, numbered, sequence_example
 
 BIG = 2**53 + 1

@@ -5,8 +5,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfarrow
-from support import Empty, example, field, frame, sequence_example
 from tfarrow import TFRecordError
+
+from support import Empty, example, field, frame, sequence_example
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfarrow
+
 from support import cli, cli_command, example, field, frame, header, numbered, numbers, python
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")

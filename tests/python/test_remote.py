@@ -5,6 +5,7 @@ import gzip
 import http.client
 import http.server
 import pickle
+import re
 import socket
 import subprocess
 import sys
@@ -19,7 +20,19 @@ import pytest
 from pyarrow import fs
 
 import tfarrow
-from support import cli, example, frame, numbered, numbers, python, require
+
+from support import (
+    PAGES,
+    cli,
+    example,
+    examples,
+    frame,
+    numbered,
+    numbers,
+    python,
+    require,
+    run_example,
+)
 
 SECRET = "dummy/secret+key"
 LARGE = frame(*(example(n=number, pad=bytes(5000)) for number in range(100))) * 50
@@ -273,3 +286,15 @@ def test_exit_with_downloads_under_way(s3):
         s3.uri("large"),
     )
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_the_examples_in_the_docs(s3, docs_folder):
+    s3.put("train/0", (docs_folder / "examples/penguins.tfrecord").read_bytes())
+    (code,) = (
+        code
+        for page in PAGES
+        for language, code in examples(page)
+        if language == "python" and "://" in code
+    )
+    run_example(re.sub(r'"\w+://bucket/(.*?)"', lambda found: repr(s3.uri(found[1])), code), {})
+    assert "parquet/_SUCCESS" in s3.names()

@@ -10,6 +10,7 @@ import pytest
 from pyarrow import fs
 
 import tfarrow
+
 from support import numbered, numbers
 
 

@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfarrow
-from support import example, frame, missing, require, sequence_example
+
+from support import PAGES, example, examples, frame, missing, require, run_example, sequence_example
 
 require("pyspark")
 if not shutil.which("java"):
@@ -108,3 +109,13 @@ def test_types_that_spark_lacks(spark, file_of):
         .load(str(file_of(example(a=b"\xff" * 8, b=255, c=0.5))))
     )
     assert [tuple(row) for row in rows.collect()] == [([decimal.Decimal(2**64 - 1)], 255, 0.5)]
+
+
+def test_the_example_in_the_docs(spark, docs_folder):
+    (code,) = (
+        code
+        for page in PAGES
+        for language, code in examples(page)
+        if language == "python" and "spark" in code
+    )
+    run_example(code.replace('"data/"', repr(str(docs_folder / "data"))), {"spark": spark})

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pytest
 
 import tfarrow
-from support import Empty, corpus, example, field, sequence_example, varint
 from tfarrow import (
     FixedLenFeature,
     FixedLenSequenceFeature,
@@ -24,6 +23,8 @@ from tfarrow import (
     VarLenFeature,
     io,
 )
+
+from support import Empty, corpus, example, field, sequence_example, varint
 
 INTS = pa.list_(pa.int64())
 

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pytest
 
 import tfarrow
-from support import Empty, corpus, corpus_files, example, python, require, sequence_example
 from tfarrow import io
+
+from support import Empty, corpus, corpus_files, example, python, require, sequence_example
 
 tf = require("tensorflow")
 EMPTY = {tf.int64: Empty.INT64, tf.float32: Empty.FLOAT, tf.string: Empty.BYTES}

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfarrow
+
 from support import corpus, example, frame, require
 
 MNIST = "tfds-mnist/mnist/3.0.1"
@@ -34,7 +35,8 @@ def test_rlds_steps_are_lists_of_structs(tmp_path):
     assert [number for step in steps for number in step["observation"]["state"]] == flat[
         "steps/observation/state"
     ]
-    assert [step["is_last"] for step in steps] == [False] * 9 + [True]
+    assert [step["is_last"] for step in steps] == flat["steps/is_last"]
+    assert type(steps[0]["is_last"]) is bool
     assert tfarrow.dataset(folder, split="train+val").count_rows() == 50
 
 
@@ -117,7 +119,7 @@ def test_equal_to_what_tensorflow_datasets_reads(tmp_path, monkeypatch):
         label=(kinds.ClassLabel(names=["cat", "dog"]), lambda n: n % 2),
         image=(kinds.Image(shape=(4, 4, 3)), tensor((4, 4, 3), np.uint8)[1]),
         audio=(kinds.Audio(), lambda n: np.arange(n + 1)),
-        box=(kinds.BBoxFeature(), lambda n: kinds.BBox(0, 0, 0.5, 1)),
+        box=(kinds.BBoxFeature(), lambda n: kinds.BBox(0.0, 0.0, 0.5, 1.0)),
         pair=(kinds.Translation(["de", "en"]), lambda n: {"de": "ja", "en": "yes"}),
         nested=group(text=text, narrow=tensor((2, 3), np.int8), half=tensor((), np.float16)),
         rows=tensor((None, 2), np.float32),

@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfarrow
-from support import Empty, example, frame, numbered, sequence_example
 from tfarrow import FixedLenFeature, RaggedFeature, TensorFeature, TFRecordError
+
+from support import Empty, example, frame, numbered, sequence_example
 
 
 @pytest.fixture

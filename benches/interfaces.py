@@ -1,0 +1,214 @@
+"""Times tfarrow against itself and against the machine: its interfaces, threads, floor and memory."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+import tfarrow
+
+import workloads
+from timing import best_time, print_table
+
+SCRATCH = tempfile.TemporaryDirectory()
+COMMAND = Path(sys.executable).with_name("tfarrow")
+
+
+def scratch(name):
+    return Path(SCRATCH.name, name)
+
+
+def enlarged(name, copies):
+    """One plain file: TFRecord files can simply be joined."""
+    content = Path(workloads.files(name)[0]).read_bytes()
+    with scratch("large").open("wb") as file:
+        for _ in range(copies):
+            file.write(content)
+    return scratch("large")
+
+
+def run(*command):
+    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
+
+
+def interfaces():
+    tfarrow.write_table(tfarrow.dataset(workloads.files("clicks")).head(10), scratch("ten"))
+    calls = {
+        "read_table": tfarrow.read_table,
+        "read_pandas": tfarrow.read_pandas,
+        "read_polars": tfarrow.read_polars,
+        "scan_polars, collected": lambda source: tfarrow.scan_polars(source).collect(),
+        "DuckDB, all columns": lambda source: (
+            duckdb.from_arrow(tfarrow.dataset(source)).max("columns(*)").fetchall()
+        ),
+        "NumPy batches of 1,024": lambda source: sum(
+            1 for _ in tfarrow.dataset(source).to_batches(1024, format="numpy")
+        ),
+        "read_records": lambda source: sum(1 for _ in tfarrow.read_records(source)),
+        "count_rows": lambda source: tfarrow.dataset(source).count_rows(),
+    }
+    sources = [scratch("ten"), workloads.files("clicks"), workloads.files("tiny")]
+    rows = [
+        [name, *(f"{best_time(lambda s=s, call=call: call(s)) * 1e3:,.1f}" for s in sources)]
+        for name, call in calls.items()
+    ]
+    for name in ("schema", "stats"):
+        rows.append(
+            [
+                f"`tfarrow {name}`",
+                *(
+                    f"{best_time(lambda s=s, name=name: run(COMMAND, name, *np.ravel(s))) * 1e3:,.0f}"
+                    for s in sources
+                ),
+            ]
+        )
+    print_table("interfaces with no spec, in ms", ["call", "10 records", "clicks", "tiny"], rows)
+    wide, large = workloads.files("wide"), enlarged("clicks", 10)
+    pairs = {
+        "wide: 3 columns, and all 1,000": (
+            lambda: tfarrow.read_table(wide, columns=["f0001", "f0500", "f0999"]),
+            lambda: tfarrow.read_table(wide),
+        ),
+        "`tfarrow head` of 2 GB, and `import pyarrow`": (
+            lambda: run(COMMAND, "head", large),
+            lambda: run(sys.executable, "-c", "import pyarrow"),
+        ),
+    }
+    print_table(
+        "reading less, in ms",
+        ["job", "ours", "compared with"],
+        [
+            [name, *(f"{best_time(call, least=10) * 1e3:.0f}" for call in pair)]
+            for name, pair in pairs.items()
+        ],
+    )
+
+
+def touch(size):
+    """Writes fresh memory once, on every core. NumPy asks for huge pages, as we do."""
+    fresh = np.empty(size, np.uint8)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda part: part.fill(1), np.array_split(fresh, os.cpu_count())))
+    return fresh
+
+
+def limits():
+    rows = []
+    for name in workloads.HEADLINE:
+        files = workloads.files(name)
+        one, two = (
+            best_time(lambda n=n, files=files: tfarrow.read_table(files, threads=n), least=7)
+            for n in (1, 2)
+        )
+        before = time.thread_time(), time.process_time()
+        size = tfarrow.read_table(files, threads=2).nbytes
+        serial = (time.thread_time() - before[0]) / (time.process_time() - before[1])
+        floor = best_time(tfarrow.dataset(files).count_rows) + best_time(
+            lambda size=size: touch(size)
+        )
+        rows.append(
+            [
+                name,
+                f"{two * 1e3:.0f}",
+                f"{floor * 1e3:.0f}",
+                f"{two / floor:.1f}x",
+                f"{one / two:.2f}x",
+                f"{serial:.1%}",
+            ]
+        )
+    print_table(
+        "limits",
+        ["workload", "read_table, ms", "floor, ms", "distance", "2 threads over 1", "serial share"],
+        rows,
+    )
+
+
+def measured(statement, *arguments):
+    """Seconds and peak MB of a statement in a new process."""
+    code = f"""
+import re, sys, time, tfarrow
+start = time.perf_counter()
+{statement}
+print(time.perf_counter() - start, re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
+"""
+    seconds, peak = subprocess.check_output(
+        [sys.executable, "-c", code, *map(str, arguments)]
+    ).split()
+    scratch("out.parquet").unlink(missing_ok=True)
+    return float(seconds), int(peak) * 1024 / 1e6
+
+
+def memory():
+    rows = []
+    for name in ("clicks", "wide", "images"):
+        cells = []
+        for copies in (1, 10):
+            path = enlarged(name, copies)
+            os.sync()
+            seconds, peak = min(
+                measured("tfarrow.convert(*sys.argv[1:])", path, scratch("out.parquet"))
+                for _ in range(2)
+            )
+            cells += [f"{seconds:.2f}", f"{peak:.0f}"]
+        stalled = measured(
+            "for _ in zip(range(10), tfarrow.dataset(sys.argv[1]).to_batches()): time.sleep(0.2)",
+            path,
+        )[1]
+        rows.append([name, *cells, f"{stalled:.0f}"])
+    print_table(
+        "memory",
+        [
+            "workload",
+            "convert, s",
+            "peak MB",
+            "10 times the data, s",
+            "peak MB",
+            "slowly read stream, peak MB",
+        ],
+        rows,
+    )
+
+
+def real_files(folder):
+    rows = []
+    for path in sorted(
+        path for path in Path(folder).rglob("*") if path.is_file() and path.stat().st_size > 40_000
+    ):
+        try:
+            tfarrow.read_table(path)
+        except tfarrow.TFRecordError:
+            continue
+        records = pa.array(tfarrow.read_records(path))
+        copies = pa.chunked_array([records] * (100_000_000 // records.nbytes + 1))
+        size = tfarrow.write_records(copies, scratch("real"), overwrite=True).bytes / 1e6
+        rows.append(
+            [
+                path.relative_to(folder).parts[0],
+                f"{size / best_time(lambda: tfarrow.read_table(scratch('real'))):,.0f}",
+            ]
+        )
+    print_table("real files repeated to 100 MB, in MB/s", ["file", "read_table"], rows)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (interfaces, limits, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="*", choices=parts, default=parts)
+    parser.add_argument(
+        "--real-files", metavar="FOLDER", help="also time the TFRecord files in this folder"
+    )
+    options = parser.parse_args()
+    for name in workloads.HEADLINE:
+        workloads.generate(name)
+    for name in options.parts:
+        parts[name]()
+    if options.real_files:
+        real_files(options.real_files)
