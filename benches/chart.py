@@ -15,7 +15,8 @@ for line in (DOCS / "performance.md").read_text().splitlines():
 ratios = {name: float(cells[0].rstrip("x")) for name, cells in ratios.items()}
 scale, height = WIDTH / max(ratios.values()), TOP + ROW * len(ratios) + 10
 parts = [
-    f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + WIDTH + 60}" height="{height}" font-family="sans-serif" font-size="13">',
+    f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + WIDTH + 60}" height="{height}"',
+    '  font-family="sans-serif" font-size="13">',
     '<rect width="100%" height="100%" fill="white"/>',
     '<text x="10" y="24" font-weight="bold">read_table with a spec, relative to the fastest peer (grey)</text>',
 ]

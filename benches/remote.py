@@ -34,7 +34,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if "list-type" in self.path:
             entry = "<Contents><Key>{0.name}</Key><Size>{1}</Size></Contents>"
             files = [] if re.search("prefix=[^&]", self.path) else sorted(path.iterdir())
-            listing = f"<ListBucketResult>{''.join(entry.format(file, file.stat().st_size) for file in files)}</ListBucketResult>"
+            entries = "".join(entry.format(file, file.stat().st_size) for file in files)
+            listing = f"<ListBucketResult>{entries}</ListBucketResult>"
             self.start(200, len(listing))
             self.wfile.write(listing.encode())
         elif self.command == "HEAD":

@@ -43,6 +43,8 @@ pub enum OnError {
 pub struct ReadOptions {
     /// By default, one for each core.
     pub threads: Option<usize>,
+    /// How many such reads run at once. Each then keeps only its share of the blocks in memory.
+    pub concurrent_jobs: usize,
     pub on_error: OnError,
     /// Stop after this many records, reading no further.
     pub limit: Option<u64>,

@@ -10,11 +10,26 @@ libfuzzer_sys::fuzz_target!(|input: (u8, bool, bool, &[u8])| {
     let dtypes = [DType::Int64, DType::Float32, DType::Float64, DType::String];
     let column = |dtype: DType| Column { dtype, default: Some(vec![0; dtype.size().unwrap_or(0)]) };
     let columns = [0, 2].map(|shift| column(dtypes[usize::from(types >> shift & 3)]));
-    let dialect = Dialect { delimiter: b',', use_quotes, na_value: Vec::new(), select: selects.then(|| vec![0, 2]) };
+    let dialect = Dialect {
+        delimiter: b',',
+        use_quotes,
+        na_value: Vec::new(),
+        select: selects.then(|| vec![0, 2]),
+    };
     if let Ok(decoded) = decode_csv(&[record], &columns, &dialect, &Effort::default()) {
         assert!(decoded.iter().all(|column| column.len() == 1));
     }
-    let quoted = [&b"\""[..], &record.split(|&byte| byte == b'"').collect::<Vec<_>>().join(&b"\"\""[..]), b"\""].concat();
+    let quoted = [
+        &b"\""[..],
+        &record.split(|&byte| byte == b'"').collect::<Vec<_>>().join(&b"\"\""[..]),
+        b"\"",
+    ]
+    .concat();
     let dialect = Dialect { use_quotes: true, select: None, ..dialect };
-    assert_eq!(&*decode_csv(&[&quoted], &[column(DType::String)], &dialect, &Effort::default()).unwrap()[0].bytes, record);
+    assert_eq!(
+        &*decode_csv(&[&quoted], &[column(DType::String)], &dialect, &Effort::default()).unwrap()
+            [0]
+        .bytes,
+        record
+    );
 });

@@ -7,7 +7,10 @@ mod oracle;
 
 use tfarrow::framing::write_record;
 
-libfuzzer_sys::fuzz_target!(|input: (u8, Vec<(u8, u8, &[u8])>)| {
+/// An action, and a number and bytes for it to use.
+type Step<'a> = (u8, u8, &'a [u8]);
+
+libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Step>)| {
     let mut file = Vec::new();
     for (action, number, bytes) in input.1 {
         let at = file.len().saturating_sub(number.into());

@@ -22,7 +22,8 @@ def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
 
 def resized(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
     """Batches of exactly `size` rows, but for the last. Only those across a border are copied."""
-    held, rows = [], 0
+    held: list[pa.RecordBatch] = []
+    rows = 0
     for batch in batches:
         start = 0
         while rows + batch.num_rows - start >= size:

@@ -196,6 +196,8 @@ class Dataset:
         rows, order = np.unique(wanted.astype(np.int64) % max(index.rows, 1), return_inverse=True)
         stream = reader.select(index, rows.tolist()).batches(self._plan, True, self._source_column)
         table = self._collect(stream, watcher)
+        if not table.num_columns:  # pyarrow would take no rows from it.
+            return pa.table({"": order}).select([])
         return table if np.array_equal(order, np.arange(len(order))) else table.take(order)
 
     def shard(self, index: int, count: int) -> Dataset:

@@ -124,7 +124,8 @@ def scan_polars(
         _batch_size: int | None,
     ) -> Iterator[polars.DataFrame]:
         chosen = data
-        if columns is not None:
+        # A record that is skipped for one column must be skipped in every query.
+        if columns is not None and not data._is_skipping:
             needed = {*columns, *([] if predicate is None else predicate.meta.root_names())}
             # polars cannot count the rows of a frame that has no columns.
             chosen = data.select(

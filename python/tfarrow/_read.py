@@ -74,10 +74,10 @@ def _open(
     """The files, and what their TensorFlow Datasets folder says of them, if they have one."""
 
     def open_one(source: Any) -> tuple[list[File], Description | None]:
-        if not isinstance(source, str | os.PathLike) or source == "-":
-            found = [
-                from_stream(sys.stdin.buffer, "<stdin>") if source == "-" else from_stream(source)
-            ]
+        if not isinstance(source, str | os.PathLike):
+            found = [from_stream(source)]
+        elif source == "-":
+            found = [from_stream(sys.stdin.buffer, "<stdin>")]
         else:
             store, path = locate(source, filesystem)
             entry = store.find(path)

@@ -157,7 +157,7 @@ class TFRecordSource(DataSource):  # type: ignore[misc]
         for given, found in zip(schema, _spark_schema(data), strict=True):
             if given.dataType.simpleString() != found.dataType.simpleString():
                 raise ValueError(
-                    f"the column {given.name!r} is {found.dataType.simpleString()}; cast it after reading, or give a spec"
+                    f"the column {given.name!r} is {found.dataType.simpleString()}; cast it, or give a spec"
                 )
         parts = _split(
             data,

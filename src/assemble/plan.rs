@@ -62,10 +62,11 @@ impl Plan {
             is_strict: options.is_inferred,
         };
         let schema = schema(spec, &columns)?;
-        let row_bytes = schema.fields().iter().map(|field| arrays::null_size(field.data_type())).sum();
+        let row_bytes =
+            schema.fields().iter().map(|field| arrays::null_size(field.data_type())).sum();
         Ok(Self {
             row_bytes,
-schema,
+            schema,
             columns,
             selection,
             limits: options.limits,

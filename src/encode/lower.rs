@@ -190,6 +190,17 @@ fn sparse_indices(
     size: &[i64],
 ) -> Faulty<Parts> {
     let integers = |lists| to_stored(lists, Some(DType::Int64), false);
+    if let Some(extra) = rows
+        .as_struct()
+        .column_names()
+        .into_iter()
+        .find(|name| !["indices", "values", "dense_shape"].contains(name))
+    {
+        return Err(Fault::fatal(
+            0,
+            format!("a SparseFeature has no place for the field '{extra}'"),
+        ));
+    }
     if rows.as_struct().column_by_name("dense_shape").is_some() {
         let shapes = integers(require_lists(&child(rows, "dense_shape")?)?)?;
         let sizes = shapes.values.as_primitive::<Int64Type>().values();

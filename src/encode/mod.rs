@@ -3,7 +3,7 @@
 mod entries;
 mod lower;
 mod packing;
-mod values;
+pub(crate) mod values;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};

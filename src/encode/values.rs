@@ -188,7 +188,7 @@ pub(super) fn to_stored(lists: Lists, dtype: Option<DType>, may_round: bool) -> 
 }
 
 /// `values` has no nulls. Only a float dtype that the user has named may round.
-pub(super) fn to_dtype(values: &ArrayRef, dtype: DType, may_round: bool) -> Faulty<ArrayRef> {
+pub(crate) fn to_dtype(values: &ArrayRef, dtype: DType, may_round: bool) -> Faulty<ArrayRef> {
     let (from, to) = (values.data_type(), dtype.arrow());
     if *from == DataType::Null || *from == to && dtype != DType::BFloat16 {
         return Ok(cast(values, &to)?);
@@ -231,7 +231,7 @@ pub(super) fn to_dtype(values: &ArrayRef, dtype: DType, may_round: bool) -> Faul
     let value = arrow_cast::display::array_value_to_string(&values.slice(at, 1), 0)?;
     let way_out = match kinds.1 {
         Kind::Float if !may_round => {
-            "; to round it, give the column a float32 spec in features=; to keep it, a TensorFeature"
+            "; to round it, give the column a float32 spec (features=, --spec); to keep it, a TensorFeature"
         }
         Kind::Float | Kind::Int64 => "; a TensorFeature or RawFeature can hold it",
         Kind::Bytes => "",

@@ -3,7 +3,7 @@
 pub(crate) mod block;
 pub mod checksum;
 pub(crate) mod framer;
-mod salvage;
+pub(crate) mod salvage;
 
 pub(crate) const HEADER: usize = 12;
 /// The bytes of a frame that are not payload.

@@ -3,7 +3,7 @@
 use super::{Found, HEADER, OVERHEAD, checked_length, checksum, examine, split_header};
 
 /// The first position in `bytes` that holds a whole header with a valid checksum.
-pub(super) fn next_header(bytes: &[u8]) -> Option<usize> {
+pub(crate) fn next_header(bytes: &[u8]) -> Option<usize> {
     // No length that we accept uses its upper four bytes, which rules out most positions cheaply.
     let zeros = memchr::memmem::Finder::new(&[0; 4]);
     let mut at = 0;

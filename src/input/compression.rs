@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read};
 
 use super::inflate::{Inflate, Wrapper};
-use super::snappy;
+use super::{SourceFailure, snappy};
 use crate::framing;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl Compression {
         Ok(match self {
             Self::Plain => Box::new(stored),
             Self::Deflate(wrapper) => Box::new(Inflate::new(stored, wrapper)),
-            Self::Zstd => Box::new(EndsOnError(Some(zstd::Decoder::with_buffer(stored)?))),
+            Self::Zstd => Box::new(Zstd(Some(zstd::Decoder::with_buffer(stored)?))),
             Self::Snappy => Box::new(snappy::Blocks::new(stored)),
         })
     }
@@ -51,11 +51,19 @@ fn is_zlib_header(method: u8, flags: u8) -> bool {
         && u16::from_be_bytes([method, flags]).is_multiple_of(31)
 }
 
-struct EndsOnError<R>(Option<R>);
+/// Ends at its first error, which the decoder would repeat forever.
+struct Zstd<R>(Option<R>);
 
-impl<R: Read> Read for EndsOnError<R> {
+impl<R: Read> Read for Zstd<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.0.as_mut().map_or(Ok(0), |reader| reader.read(buffer));
-        read.inspect_err(|_| self.0 = None)
+        read.inspect_err(|_| self.0 = None).map_err(|error| {
+            match error.downcast::<SourceFailure>() {
+                Ok(failure) => io::Error::other(failure),
+                Err(damage) => io::Error::other(format!(
+                    "the zstd stream is damaged ({damage}) and the rest of it is lost"
+                )),
+            }
+        })
     }
 }

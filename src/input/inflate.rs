@@ -74,11 +74,17 @@ impl<R: BufRead> Read for Inflate<R> {
                             self.state = State::Failing(format!("the {name} stream is cut short"))
                         }
                         Err(error) => {
-                            // Moving on at least a byte keeps the search from finding this stream again.
-                            used = used.max(1).min(input.len());
+                            // A cut member runs on into the next, so the search goes over these bytes again.
+                            used = input.len().min(1);
                             let detail = error.message().unwrap_or("invalid data");
-                            self.state =
-                                State::Failing(format!("the {name} stream is damaged ({detail})"));
+                            let rest = if self.wrapper == Wrapper::Zlib {
+                                "the rest of it is lost"
+                            } else {
+                                "the rest of this member is lost"
+                            };
+                            self.state = State::Failing(format!(
+                                "the {name} stream is damaged ({detail}) and {rest}"
+                            ));
                         }
                     }
                     self.stored.consume(used);

@@ -49,7 +49,9 @@ impl Effort {
         const WORTH_A_THREAD: f32 = 96_000.0;
         const LARGEST_SHARE: usize = 16 << 20;
         let (total, threads) = (weight(values), threads::count(self.threads));
-        let count = ((total as f32 * cost / WORTH_A_THREAD) as usize).min(threads).max(total / LARGEST_SHARE / threads * threads);
+        let count = ((total as f32 * cost / WORTH_A_THREAD) as usize)
+            .min(threads)
+            .max(total / LARGEST_SHARE / threads * threads);
         if count <= 1 || values.len() == 1 {
             return Ok(work(vec![(0, values)])?);
         }

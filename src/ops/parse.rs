@@ -91,12 +91,14 @@ impl Parser {
     }
 }
 
+type Scanned<'a> = (Scanner, &'a [&'a [u8]]);
+
 fn scan<'a>(
     shares: Vec<Share<'a>>,
     selection: &Selection,
     spares: &Spares<Scanner>,
     effort: &Effort,
-) -> Faulty<Vec<(Scanner, &'a [&'a [u8]])>> {
+) -> Faulty<Vec<Scanned<'a>>> {
     effort.each(shares, |records| {
         let mut scanner = spares.take().unwrap_or_else(|| Scanner::new(selection));
         scanner.scan(records)?;

@@ -51,6 +51,8 @@ pub struct WriteOptions {
     /// For TFRecord: how to write the columns whose type does not say.
     pub spec: Spec,
     pub threads: Option<usize>,
+    /// How many such writes run at once. Each then keeps only its share of the groups in memory.
+    pub concurrent_jobs: usize,
     #[serde(skip)]
     pub observer: Option<Arc<dyn Observer>>,
 }
@@ -181,7 +183,8 @@ fn drive<E: Encoder>(
     let encoder = Arc::new(encoder);
     let threads = threads::count(options.threads);
     // Row groups are large, so no more of them are held than can be worked on.
-    let window = if options.format == Format::Parquet { threads } else { threads * 2 };
+    let window = if options.format == Format::Parquet { threads } else { threads * 2 + 1 };
+    let window = window / options.concurrent_jobs.max(1);
     let mut files = Files { encoder: &*encoder, options, open, current: None, written: Vec::new() };
     let mut pending: VecDeque<Receiver<Pieces<E>>> = VecDeque::new();
     for group in groups {
@@ -195,7 +198,7 @@ fn drive<E: Encoder>(
             threads::pool(threads)?.spawn(job)
         }
         pending.push_back(receiver);
-        if pending.len() > window {
+        if pending.len() >= window {
             pending.pop_front().map_or(Ok(()), |oldest| files.append(&oldest))?;
         }
     }

@@ -1,7 +1,10 @@
 //! Python objects behind the crate's traits.
 
 use std::io::{self, Read, Write};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicIsize};
 use std::thread::{self, ThreadId};
+use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -49,10 +52,34 @@ impl Observer for Watcher {
     }
 }
 
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+static CALLS_UNDER_WAY: AtomicIsize = AtomicIsize::new(0);
+
 fn with_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> io::Result<T> {
-    let result = Python::try_attach(call)
-        .ok_or_else(|| io::Error::other("the interpreter is shutting down"))?;
-    result.map_err(io::Error::other)
+    CALLS_UNDER_WAY.fetch_add(1, SeqCst);
+    let result = if IS_EXITING.load(SeqCst) { None } else { Python::try_attach(call) };
+    CALLS_UNDER_WAY.fetch_sub(1, SeqCst);
+    result
+        .ok_or_else(|| io::Error::other("the interpreter is shutting down"))?
+        .map_err(io::Error::other)
+}
+
+/// For `atexit`. An interpreter that is shutting down kills any thread that is in a call to it, and
+/// that aborts the process if the thread is one of ours.
+#[pyfunction]
+pub(super) fn finish_callbacks(py: Python) -> PyResult<()> {
+    IS_EXITING.store(true, SeqCst);
+    while CALLS_UNDER_WAY.load(SeqCst) > 0 {
+        py.detach(|| thread::sleep(Duration::from_millis(5)));
+        py.check_signals()?;
+    }
+    Ok(())
+}
+
+/// For a forked child, which has none of the threads that were making calls.
+#[pyfunction]
+pub(super) fn forget_callbacks() {
+    CALLS_UNDER_WAY.store(0, SeqCst);
 }
 
 /// A remote file: an object whose `open(offset)` returns one with `read(size)`.

@@ -19,6 +19,8 @@ fn from_json<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
 #[pymodule]
 mod _native {
     #[pymodule_export]
+    use super::callbacks::{finish_callbacks, forget_callbacks};
+    #[pymodule_export]
     use super::ops::{
         decode_compressed, decode_csv, decode_json_example, decode_raw, parse_tensor,
         serialize_numbers, serialize_strings, to_number,

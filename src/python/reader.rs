@@ -145,14 +145,15 @@ pub(super) fn spec_from_profiles(profiles: Vec<String>, options: &str) -> PyResu
     Ok(inference.spec(&merged)?.to_json())
 }
 
-/// Whether a file that starts with `head` is compressed, and whether it holds TFRecords.
+/// Whether a file that starts with `head` is compressed, and whether it holds any TFRecords.
 #[pyfunction]
 pub(super) fn recognise(head: &[u8]) -> (bool, bool) {
     let compression = Compression::detect(head);
-    let mut header = [0; framing::HEADER];
-    let is_read =
-        compression.reader(head).and_then(|mut reader| reader.read_exact(&mut header)).is_ok();
-    (compression != Compression::Plain, is_read && framing::checked_length(&header).is_some())
+    let mut start = Vec::new();
+    // The head ends in the middle of any stream, so what matters is only how far it gets.
+    let _ =
+        compression.reader(head).and_then(|reader| reader.take(1 << 20).read_to_end(&mut start));
+    (compression != Compression::Plain, framing::salvage::next_header(&start).is_some())
 }
 
 /// Yields lists of payloads.

@@ -75,7 +75,8 @@ impl Reader {
         let sample =
             Self { options: ReadOptions { limit, ..self.options.clone() }, ..self.clone() };
         let mut profile = Profile::default();
-        for chunk in sample.scan(Pace::Eager, Survey(self.benches(inference, false)))? {
+        let pace = if inference.infer_records.is_some() { Pace::Sample } else { Pace::Eager };
+        for chunk in sample.scan(pace, Survey(self.benches(inference, false)))? {
             let chunk = chunk?;
             self.add_sightings(&mut profile, chunk.output, &chunk.places, inference)?;
         }

@@ -19,7 +19,7 @@ use crate::error::{DataError, Error, Place, Result};
 use crate::framing::OVERHEAD;
 use crate::framing::block::Cursor;
 use crate::framing::framer::Rules;
-use crate::input::Input;
+use crate::input::{Input, Span};
 use crate::options::{OnError, POLL_INTERVAL, ReadOptions, Skipped};
 use crate::threads;
 
@@ -35,6 +35,8 @@ pub(crate) enum Pace {
     Streaming,
     /// Any distance: the consumer is quick, and keeps the results anyway or they are small.
     Eager,
+    /// Like `Streaming`, but the limit counts bad records too, so that none past it is looked at.
+    Sample,
 }
 
 pub(crate) struct Chunk<T> {
@@ -109,18 +111,23 @@ impl<T: Task> Scan<T> {
             inputs: inputs.clone(),
         };
         // When skipping, nobody knows how many frames make enough good rows.
-        let lanes =
-            lane::plan(&files, options.limit.map(|limit| if salvage { u64::MAX } else { limit }));
+        let lanes = lane::plan(
+            &files,
+            options
+                .limit
+                .map(|limit| if salvage && pace != Pace::Sample { u64::MAX } else { limit }),
+        );
         let is_small = total <= MIN_BLOCK_BYTES / 4 && options.block_bytes.is_none()
             || options.limit.is_some_and(|limit| limit <= 100);
-        let pool = if is_remote || concurrency > 1 && !is_small {
-            Some(threads::pool(concurrency)?)
-        } else {
-            None
-        };
+        // Waiting for a request, or inflating up to a span, would keep this thread from polling.
+        let may_stall = is_remote
+            || inputs.iter().any(|input| input.spans.is_some() && input.size > MIN_BLOCK_BYTES);
+        let pool = (may_stall || concurrency > 1 && !is_small)
+            .then(|| threads::pool(concurrency))
+            .transpose()?;
         let window = match pace {
             Pace::Eager if options.limit.is_none() => concurrency * 256,
-            _ => concurrency + threads,
+            _ => ((concurrency + threads) / options.concurrent_jobs.max(1)).max(2),
         };
         let buffer_bytes = (block_bytes + block_bytes / 4 + (512 << 10))
             .min(total.saturating_mul(8).saturating_add(64) as usize);
@@ -285,9 +292,14 @@ impl<T: Task> Scan<T> {
     fn check_record_counts(&self) -> Result<()> {
         let counted = self.workers.files.inputs.iter().zip(&self.records_per_input);
         let wrong = counted.filter_map(|(input, &found)| {
-            let expected = input
-                .expected_records
-                .filter(|&expected| expected != found && input.spans.is_none())?;
+            // Of the parts of a file, the last can tell how many records there are in all.
+            let &[Span { end: u64::MAX, first_record, .. }] =
+                input.spans.as_deref().unwrap_or(&[Span::WHOLE])
+            else {
+                return None;
+            };
+            let found = first_record + found;
+            let expected = input.expected_records.filter(|&expected| expected != found)?;
             let place = Place {
                 path: Some(input.name.clone()),
                 record: Some(found.min(expected)),

@@ -34,7 +34,8 @@ pub(crate) fn to_array(value: &Value, dtype: DType, count: usize) -> Result<Arra
             let values = Float64Array::from(
                 elements.map(float).collect::<Option<Vec<_>>>().ok_or_else(wrong_type)?,
             );
-            return arrow_cast::cast(&values, &dtype.arrow()).map_err(|_| wrong_type());
+            return crate::encode::values::to_dtype(&(Arc::new(values) as _), dtype, true)
+                .map_err(|_| wrong_type());
         }
         Some(Kind::Int64) => elements
             .map(integer)

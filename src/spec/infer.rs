@@ -150,7 +150,7 @@ impl Inference {
             );
             if !is_seen && !may_be_absent && !self.trust_overrides && profile.records > 0 {
                 return Err(Error::invalid(format!(
-                    "overrides names '{}', but no record has that feature",
+                    "overrides names '{}', but inference saw no such feature",
                     place.name
                 )));
             }

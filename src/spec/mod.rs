@@ -6,6 +6,8 @@ mod dtype;
 pub(crate) mod infer;
 pub mod profile;
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -231,19 +233,25 @@ impl Spec {
 
     /// In the order of their columns.
     pub(crate) fn entries(&self) -> Vec<Entry> {
-        let entry = |is_list, (name, feature): (&String, &Feature)| {
+        let mut renamed = HashSet::new();
+        let mut entry = |is_list, (name, feature): (&String, &Feature)| {
             let mut column = name.clone();
-            while is_list
-                && (self.features.contains_key(&column)
-                    || column != *name && self.sequence_features.contains_key(&column))
-            {
-                column.insert_str(0, LIST_PREFIX);
+            if is_list && self.features.contains_key(name) {
+                while self.features.contains_key(&column)
+                    || self.sequence_features.contains_key(&column)
+                    || !renamed.insert(column.clone())
+                {
+                    column.insert_str(0, LIST_PREFIX);
+                }
             }
             Entry { column, key: Key::new(name, is_list), feature: feature.clone() }
         };
-        let features = self.features.iter().map(|item| entry(false, item));
-        let mut entries: Vec<_> =
-            features.chain(self.sequence_features.iter().map(|item| entry(true, item))).collect();
+        let all = self
+            .features
+            .iter()
+            .map(|item| (false, item))
+            .chain(self.sequence_features.iter().map(|item| (true, item)));
+        let mut entries: Vec<_> = all.map(|(is_list, item)| entry(is_list, item)).collect();
         if self.sort_columns {
             entries.sort_by(|a, b| a.column.cmp(&b.column));
         }

@@ -181,3 +181,14 @@ def test_resuming_notices_changes(interrupted, shards, tmp_path):
     with pytest.raises(ValueError, match="input files changed"):
         tfarrow.convert(shards, tmp_path / "out", max_file_bytes=70_000, resume=True)
     assert_complete(tfarrow.convert(shards, tmp_path / "out", overwrite=True), tmp_path / "out")
+
+
+def test_resuming_notices_missing_files(interrupted, shards, tmp_path):
+    out = tmp_path / "out"
+    min(out.rglob("*.waiting")).unlink()
+    result = tfarrow.convert(shards, out, max_file_bytes=70_000, resume=True)
+    assert_complete(result, out)
+    assert sorted(interrupted)[:2] == [0, 3]
+    os.remove(result.files[-1])
+    with pytest.raises(FileExistsError, match="part of the result"):
+        tfarrow.convert(shards, out, max_file_bytes=70_000, resume=True)

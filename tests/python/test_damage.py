@@ -159,9 +159,10 @@ def test_records_before_the_damage_are_streamed(put):
         (gzip.compress(numbered(1, 3))[:-4], [1, 2]),
         (zlib.compress(numbered(1, 3))[:-1] + b"?", [1, 2]),
         (gzip.compress(numbered(1, 3)) + b"junk" + gzip.compress(numbered(3, 5)), [1, 2, 3, 4]),
+        (gzip.compress(numbered(1, 3))[:-8] + gzip.compress(numbered(3, 5)), [1, 2, 3, 4]),
         (gzip.compress(numbered(1, 3) + b"junk" + numbered(3, 5)), [1, 2, 3, 4]),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_salvage(content, kept, put):
     assert salvaged(put(content))[0] == kept

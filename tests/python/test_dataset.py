@@ -1,6 +1,7 @@
 """Batches, shards and random access."""
 
 import gzip
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -19,7 +20,7 @@ ROWS = list(range(1000))
 @pytest.fixture(params=["one plain file", "one gzip file", "uneven files"])
 def data(request, put, tmp_path):
     cuts = [0, 1, 1, 700, 730, 1000] if request.param == "uneven files" else [0, 1000]
-    for index, (start, stop) in enumerate(zip(cuts, cuts[1:], strict=False)):
+    for index, (start, stop) in enumerate(itertools.pairwise(cuts)):
         content = numbered(start, stop)
         put(
             gzip.compress(content) if request.param == "one gzip file" or index == 3 else content,

@@ -7,6 +7,7 @@ import shlex
 
 import pytest
 
+import tfarrow
 from support import PAGES, ROOT, cli, examples, run_example
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfarrow.TFRecordWarning")
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::tfarrow.TFRecordWarning")
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_and_links(page, docs_folder):
-    names = {}
+    names = {"tfarrow": tfarrow}
     for language, code in examples(page):
         if language == "python" and not re.search("spark|://", code):
             run_example(code, names)

@@ -126,3 +126,12 @@ def test_errors_keep_their_text_across_the_boundary(file_of):
             Exception, match=r"data.tfrecord, record 1, .*feature 'a\\x00': it is missing"
         ):
             consume()
+
+
+@pytest.mark.filterwarnings("ignore::tfarrow.SkippedWarning")
+def test_every_query_skips_the_same_records(file_of):
+    spec = dict.fromkeys("ab", tfarrow.FixedLenFeature([], "int64"))
+    lazy = tfarrow.scan_polars(
+        file_of(example(a=1, b=1), example(a=2, b="x")), spec, on_error="skip"
+    )
+    assert lazy.select("a").collect()["a"].to_list() == [1]

@@ -142,3 +142,13 @@ def test_records_without_features(file_of, put, read, tmp_path):
     assert tfarrow.read_table(file_of(b"", example())).shape == (2, 0)
     with pytest.raises(ValueError, match="no features"):
         tfarrow.convert(file_of(b""), tmp_path / "out.parquet")
+
+
+def test_prefixed_names_never_collide(file_of, read):
+    record = sequence_example({"a": 1, "feature_lists/a": 2}, {"a": [3], "feature_lists/a": [4]})
+    assert [*read(file_of(record)).to_pylist()[0].values()] == [1, 2, [3], [4]]
+
+
+def test_a_sample_is_exact_when_skipping(file_of):
+    path = file_of(example(a=1), example(a=1, b=2))
+    assert list(tfarrow.infer_spec(path, infer_records=1, on_error="skip")) == ["a"]

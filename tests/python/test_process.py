@@ -104,7 +104,8 @@ def test_20_000_files_under_a_limit_of_256(tmp_path):
     for number in range(20_000):
         content = numbered(number, number + 1)
         (tmp_path / f"{number:05}").write_bytes(gzip.compress(content) if number % 2 else content)
-    code = "resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)); print(tfarrow.read_table(sys.argv[1], threads=4)['n'].to_pylist() == [*range(20000)])"
+    code = "resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)); "
+    code += "print(tfarrow.read_table(sys.argv[1], threads=4)['n'].to_pylist() == [*range(20000)])"
     assert capped(code, tmp_path) == "True\n"
 
 

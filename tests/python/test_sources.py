@@ -117,3 +117,53 @@ def test_file_objects(put):
         assert numbers(tfarrow.read_table([whole, rest, path.as_uri()])) == [0, 1, 2, 1, 2, 0, 1, 2]
         with pytest.raises(TypeError, match="text mode"):
             tfarrow.read_table(text)
+
+
+def test_globs_notice_missing_and_doubled_shards(put, read):
+    for index in (0, 2):
+        put(numbered(index, index + 1), f"t-0000{index}-of-00003")
+    assert read("t-0000[02]-*") == [0, 2]
+    with pytest.warns(tfarrow.TFRecordWarning, match="1 of the 3 shards"):
+        read("t-*")
+    put(numbered(0, 1), "t-00000-of-00003.gz")
+    with pytest.warns(tfarrow.TFRecordWarning, match="several endings"):
+        read("t-00000-*")
+
+
+def test_brackets_and_underscores_in_patterns(put, read):
+    put(numbered(0, 1), "x[1]-0")
+    put(numbered(1, 2), "_mine")
+    assert (read("x[1]-*"), read("_*")) == ([0], [1])
+    put(numbered(2, 3), "x1-0")
+    with pytest.raises(ValueError, match="matches both"):
+        read("x[1]-*")
+    assert read("x[[]1]-*") == [0]
+
+
+def test_a_glob_does_not_pass_over_a_directory_that_it_cannot_list(put, tmp_path, monkeypatch):
+    def scandir(path, real=os.scandir):
+        if path.endswith("locked"):
+            raise PermissionError(path)
+        return real(path)
+
+    put(numbered(0, 1), "open/x")
+    put(numbered(1, 2), "locked/x")
+    monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.raises(PermissionError):
+        tfarrow.read_table(f"{tmp_path}/*/x")
+
+
+@pytest.mark.parametrize("name", ["train_index", "b.json"])
+def test_a_damaged_shard_is_not_taken_for_a_neighbour(name, put, read):
+    put(numbered(0, 1), "a")
+    put("notes".encode("utf-16"), "notes.txt")
+    put(b"\xff" + numbered(1, 3)[1:], name)
+    with pytest.raises(tfarrow.TFRecordError, match=name):
+        read()
+
+
+def test_a_file_object_at_its_end():
+    stream = io.BytesIO()
+    stream.write(numbered(0, 1))
+    with pytest.raises(ValueError, match="seek"):
+        tfarrow.read_table(stream)

@@ -257,6 +257,7 @@ def test_a_record_that_does_not_fit_is_named(feature, good, bad, words, file_of)
         lambda: FixedLenFeature([], "int64", 1.5),
         lambda: FixedLenFeature([], "uint8", 256),
         lambda: FixedLenFeature([], "float32", "nan"),
+        lambda: FixedLenFeature([], "float16", 1e9),
         lambda: FixedLenFeature([], "int46"),
         lambda: FixedLenSequenceFeature([2], "int64", True, [0, 0]),
         lambda: VarLenFeature("complex64"),
@@ -287,6 +288,8 @@ def test_bad_specs_fail_before_any_data(make):
         lambda: io.parse_example([b"", None], {"a": VarLenFeature("int64")}),
         lambda: io.parse_example(pa.array([b"", None]), {"a": VarLenFeature("int64")}),
         lambda: io.to_number(7),
+        lambda: io.serialize_tensor(1e300),
+        lambda: io.serialize_tensor([2**63, -1]),
         lambda: tfarrow.parse_example(
             [b""] * 100, {"a": FixedLenFeature([2**30], "int64", nullable=True)}
         ),

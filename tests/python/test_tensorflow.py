@@ -302,3 +302,12 @@ def test_importing_both(order):
         f"import {order}; print(tfarrow.io.to_number('2'), tensorflow.strings.to_number('3').numpy())"
     )
     assert (result.returncode, result.stdout) == (0, "2.0 3.0\n"), result.stderr
+
+
+def test_idioms_of_tensorflow_specs():
+    class Mine(tf.io.FixedLenFeature):
+        pass
+
+    spec = {"a": Mine([], tf.int64), "b": tf.io.FixedLenFeature([2], tf.int64, np.zeros(2))}
+    assert_same("parse_example", [example(a=1)], spec)
+    assert_same("parse_example", [example(a=1)], {b"a": tf.io.VarLenFeature(tf.int64)})

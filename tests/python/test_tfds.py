@@ -188,3 +188,15 @@ def test_equal_to_what_tensorflow_datasets_reads(tmp_path, monkeypatch):
     assert data.schema.field("nested").type == pa.struct(
         {"half": pa.float16(), "narrow": pa.list_(pa.list_(pa.int8(), 3), 2), "text": pa.string()}
     )
+
+
+def test_counts_are_checked_when_a_shard_is_split(put):
+    features = json.dumps({"featuresDict": {"features": {"n": {"classLabel": {}}}}}).encode()
+    data = tfarrow.dataset(folder_with(put, features, [example(n=1)] * 10, listed=20))
+    with pytest.raises(tfarrow.TFRecordError, match=r"holds 10 records.*lists 20"):
+        data.shard(1, 2).to_table()
+
+
+def test_reading_a_parent_folder_says_that_it_mixes_splits():
+    with pytest.warns(tfarrow.TFRecordWarning, match="all the splits"):
+        assert tfarrow.dataset(corpus("tfds-bridge-rlds")).count_rows() == 50

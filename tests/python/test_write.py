@@ -241,3 +241,50 @@ def test_a_parquet_folder_keeps_every_column(tmp_path):
     assert (tmp_path / "out.tfrecord").read_bytes() == frame(
         example(a=1, day=0), example(a=2, b="x", day=1)
     )
+
+
+def test_nan_inside_a_pandas_list_is_a_value(written):
+    lists = pd.DataFrame({"v": [np.array([1, np.nan], np.float32), np.nan]})
+    assert written(lists) == frame(example(v=[1.0, float("nan")]), example())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pl.DataFrame({"a": pl.Series([object()], dtype=pl.Object)}),
+        lambda: pd.DataFrame({"a": pd.period_range("2020-01", periods=2, freq="M")}),
+        lambda: pd.DataFrame({"a": [1, "x"]}),
+        lambda: pd.DataFrame({"a": [1]}, index=["alice"]),
+        lambda: pd.DataFrame({"a": [1]}, index=pd.Index([2], name="a")),
+    ],
+)
+def test_frames_that_would_lose_their_meaning(make, written):
+    with pytest.raises(ValueError, match=r"'a'|index"):
+        written(make())
+
+
+@pytest.mark.parametrize(
+    "records", [np.array([b"a\0"]), ["text"], [None], pd.DataFrame({"payload": [b"a"]})]
+)
+def test_payloads_must_be_bytes(records, tmp_path):
+    with pytest.raises(TypeError):
+        tfarrow.write_records(records, tmp_path / "out")
+
+
+def test_names_mean_what_they_say(tmp_path):
+    (path,) = tfarrow.write_records([b"a"], tmp_path / "out.tfrecord.gz@1").files
+    assert gzip.decompress(Path(path).read_bytes()) == frame(b"a")
+    with pytest.raises(ValueError, match="another format"):
+        tfarrow.write_table({"a": [1]}, tmp_path / "out.parquet")
+
+
+def test_each_parquet_file_remembers_its_spec(file_of, tmp_path):
+    records = [example(a=1), sequence_example({"a": 2}, {"s": [1, 2]}), example(s=[1, 2, 3])]
+    paths = [
+        tfarrow.convert(file_of(record), tmp_path / f"{index}.parquet").files[0]
+        for index, record in enumerate(records)
+    ]
+    tfarrow.convert(paths[:2], tmp_path / "out.tfrecord")
+    assert (tmp_path / "out.tfrecord").read_bytes() == frame(*records[:2])
+    with pytest.raises(ValueError, match="feature list in some files"):
+        tfarrow.convert(paths, tmp_path / "other.tfrecord")

@@ -137,7 +137,13 @@ def head(source: tuple[str, ...], rows: int, as_json: bool, **options: Any) -> N
     """Show the first records. Nothing after them is read, so the types are theirs alone."""
     from tfarrow._cli.head import print_rows
 
-    table = tfarrow.dataset(source, **options)._table(limit=rows)
+    data = tfarrow.dataset(source, **options)
+    try:
+        table = data._table(limit=rows)
+    except TFRecordError:
+        raise
+    except ValueError:  # A column that was asked for may first appear in a later record.
+        table = data.head(rows)
     terminal.print_json(table.to_pylist()) if as_json else print_rows(table)
 
 
@@ -261,9 +267,8 @@ def stats(
     with _watching(data, "reading") as watcher:
         result, images = statistics.collect(data.schema, data._batches(watcher))
     if page:
-        title = (
-            os.path.basename(os.path.commonprefix(data.files).rstrip("/-_.0"))
-            or "TFRecord statistics"
+        title = os.path.basename(data.files[0]) + f" and {len(data.files) - 1:,} more" * (
+            len(data.files) > 1
         )
         with Staging(store, overwrite) as staging:
             staging.write_bytes(path, report.page(result, images, data.labels, title).encode())

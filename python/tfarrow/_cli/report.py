@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import html
 import math
+from importlib import resources
 from typing import Any
 
 import click
@@ -13,20 +14,7 @@ from tfarrow._cli import summaries, terminal
 from tfarrow._errors import printable
 
 _BARS = " ▁▂▃▄▅▆▇█"
-_STYLE = """
-:root { color-scheme: light dark; --ink: #1d2433; --soft: #667085; --line: #e1e5ec; --bar: #3d6fd8; --card: #fff; --page: #f6f7f9 }
-@media (prefers-color-scheme: dark) { :root { --ink: #e6e9ef; --soft: #98a2b3; --line: #303747; --bar: #7aa2f7; --card: #1b202b; --page: #12161e } }
-body { font: 14px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--page); margin: 24px }
-h1 { font-size: 20px; margin: 0; overflow-wrap: anywhere } h2 { font-size: 15px; margin: 0; overflow-wrap: anywhere }
-p, th, figcaption { color: var(--soft) } p { margin: 2px 0 10px }
-main { display: grid; grid-template-columns: repeat(auto-fill, minmax(310px, 1fr)); gap: 14px; margin-top: 16px }
-section { background: var(--card); border: 1px solid var(--line); border-radius: 8px; padding: 14px }
-table { width: 100%; border-collapse: collapse; margin-bottom: 8px } th { text-align: left; font-weight: normal; overflow-wrap: anywhere }
-td { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
-figure { margin: 0 0 8px } svg { width: 100%; height: 64px; fill: var(--bar); border-bottom: 1px solid var(--line) }
-figcaption { display: flex; justify-content: space-between; font-size: 12px }
-img { height: 84px; max-width: 130px; object-fit: contain; margin: 0 4px 4px 0; border-radius: 4px }
-"""
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def _note(result: dict[str, Any]) -> str:
@@ -136,9 +124,8 @@ def _plot(feature: dict[str, Any]) -> str:
     for index, count in enumerate(counts):
         height = max(100 * count / max(*counts, 1), 2 * bool(count))
         title = f"{mark}{count:,} from {summaries.number(edges[index])}, below {summaries.number(edges[index + 1])}"
-        bars.append(
-            f'<rect x="{index + 0.05}" y="{100 - height:.1f}" width="0.9" height="{height:.1f}"><title>{title}</title></rect>'
-        )
+        box = f'x="{index + 0.05}" y="{100 - height:.1f}" width="0.9" height="{height:.1f}"'
+        bars.append(f"<rect {box}><title>{title}</title></rect>")
     caption = (
         figures["min"],
         mark + ("sizes" if feature["value_bytes"] else "values"),
@@ -152,24 +139,30 @@ def _plot(feature: dict[str, Any]) -> str:
 
 def _thumbnail(blob: bytes) -> str:
     kind, _ = summaries.image(blob) or ("", ())
-    return f'<img alt="{summaries.describe_bytes(blob)}" src="data:image/{kind.lower()};base64,{base64.b64encode(blob).decode()}">'
+    source = f"data:image/{kind.lower()};base64,{base64.b64encode(blob).decode()}"
+    return f'<img alt="{summaries.describe_bytes(blob)}" src="{source}">'
+
+
+def _card(feature: dict[str, Any], images: list[bytes], labels: dict[str, list[str]]) -> str:
+    parts = [f"<h2>{_text(feature['name'])}</h2><p>{_text(feature['type'])}</p>"]
+    if feature["histogram"] and len(feature["histogram"]["counts"]) > 1:
+        parts.append(_plot(feature))
+    parts.append(_table(list(_figures(feature).items())))
+    if common := _common(feature, labels, 40):
+        parts += ["<b>Common values</b>", _table(common)]
+    return f"<section>{''.join([*parts, *map(_thumbnail, images)])}</section>"
 
 
 def page(
     result: dict[str, Any], images: dict[str, list[bytes]], labels: dict[str, list[str]], title: str
 ) -> str:
-    cards = []
-    for feature in result["features"]:
-        common = _common(feature, labels, 40)
-        has_spread = feature["histogram"] and len(feature["histogram"]["counts"]) > 1
-        cards.append(
-            f"<section><h2>{_text(feature['name'])}</h2><p>{_text(feature['type'])}</p>{_plot(feature) if has_spread else ''}"
-            f"{_table(list(_figures(feature).items()))}{'<b>Common values</b>' + _table(common) if common else ''}"
-            f"{''.join(map(_thumbnail, images[feature['name']]))}</section>"
-        )
+    cards = [_card(feature, images[feature["name"]], labels) for feature in result["features"]]
+    style = resources.files("tfarrow._cli").joinpath("report.css").read_text()
     return (
-        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">"
-        f"<title>{_text(title)}</title><style>{_STYLE}</style><h1>{_text(title)}</h1>"
-        f"<p>{result['records']:,} records, {len(cards):,} features. {_note(result)}</p><main>{''.join(cards)}</main></html>"
+        '<!doctype html><html lang="en"><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        f"<title>{_text(title)}</title><style>{style}</style><h1>{_text(title)}</h1>"
+        f"<p>{result['records']:,} records, {len(cards):,} features. {_note(result)}</p>"
+        f"<main>{''.join(cards)}</main></html>"
     )

@@ -128,7 +128,7 @@ class _Feature:
             sizes = pc.binary_length(values)
             self.string_tally.add(values.filter(pc.less_equal(sizes, _LONGEST_COUNTED)))
             if values.type == pa.binary() and self.values == len(values):
-                blobs = values[:_THUMBNAILS].to_pylist()
+                blobs = values[:: len(values) // _THUMBNAILS + 1].to_pylist()
                 self.images = [
                     blob
                     for blob in blobs
@@ -181,7 +181,11 @@ class _Feature:
             "value_bytes": self.numbers.result() if self.is_string and self.values else None,
             "common": tallies["common"].common(),
             "histogram": self._histogram(),
-            "approximate": [name for name, tally in tallies.items() if tally.exact is None],
+            "approximate": [
+                name
+                for name, tally in tallies.items()
+                if tally.exact is None or tally.seen < self.values - self.not_finite
+            ],
         }
 
 

@@ -103,6 +103,8 @@ def from_stream(stream: BinaryIO, name: str | None = None) -> File:
     copy = _TemporaryCopy()
     with open(copy.path, "wb") as target:
         shutil.copyfileobj(stream, target, 1 << 20)
+        if not target.tell() and getattr(stream, "seekable", bool)() and stream.tell():
+            raise ValueError("the file object is at its end; call seek(0) first")
     return File(
         name or (store.display(path) if isinstance(path, str) else "<stream>"),
         store,

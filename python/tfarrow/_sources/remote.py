@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import fnmatch
 import os
 import re
-import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -17,6 +15,7 @@ from urllib.parse import parse_qsl, quote, unquote
 import pyarrow as pa
 from pyarrow import fs
 
+from tfarrow import _native
 from tfarrow._sources.stores import Entry, LocalStore, Stamp, Store
 
 # A secret may hold a slash, and a path may hold "@" or "?", so no standard parser will do.
@@ -91,18 +90,6 @@ def _entry(info: fs.FileInfo) -> Entry:
     return Entry(info.path, "file", Stamp(info.size, info.mtime_ns or 0))
 
 
-def _matches(names: list[str], patterns: list[str]) -> bool:
-    if not patterns:
-        return not names
-    if patterns[0] == "**":
-        return any(_matches(names[skip:], patterns[1:]) for skip in range(len(names) + 1))
-    return (
-        bool(names)
-        and fnmatch.fnmatchcase(names[0], patterns[0])
-        and _matches(names[1:], patterns[1:])
-    )
-
-
 @dataclass(frozen=True)
 class RemoteStore(Store):
     filesystem: fs.FileSystem = field(repr=False)
@@ -131,7 +118,15 @@ class RemoteStore(Store):
         return [(name.split("/"), _entry(info)) for name, info in named if name]
 
     def children(self, directory: str) -> list[Entry]:
-        return [entry for _, entry in self._list(directory, recursive=False)]
+        # Asked for one level of GCS, pyarrow leaves out the directories that have no marker object.
+        listed = self._list(directory, recursive=self.filesystem.type_name == "gcs")
+        found = {
+            names[0]: entry
+            if len(names) == 1
+            else Entry(self.join(directory, names[0]), "directory")
+            for names, entry in listed
+        }
+        return list(found.values())
 
     def walk(self, directory: str, may_enter: Callable[[str], bool]) -> Iterator[Entry]:
         listed = self._list(directory, recursive=True)
@@ -140,11 +135,6 @@ class RemoteStore(Store):
             for names, entry in listed
             if entry.kind == "file" and all(map(may_enter, names[:-1]))
         )
-
-    def glob(self, directory: str, pattern: str) -> list[Entry]:
-        patterns = pattern.strip("/").split("/")
-        listed = self._list(directory, recursive=len(patterns) > 1 or "**" in patterns)
-        return [entry for names, entry in listed if _matches(names, patterns)]
 
     def read(self, path: str, size: int | None = None) -> bytes:
         with self.errors(path), self.filesystem.open_input_file(path) as file:
@@ -176,36 +166,10 @@ class RemoteStore(Store):
         return self.filesystem.type_name, path.strip("/")
 
 
-class _Requests:
-    """Reads run on Rust's threads, which may outlive the interpreter's clients. Exit waits for them."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._changed, self._running, self._is_closed = threading.Condition(), 0, False
-
-    def __enter__(self) -> None:
-        with self._changed:
-            if self._is_closed:
-                raise RuntimeError("the interpreter is shutting down")
-            self._running += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._running -= 1
-            self._changed.notify_all()
-
-    def close(self) -> None:
-        with self._changed:
-            self._is_closed = True
-            self._changed.wait_for(lambda: not self._running, timeout=10)
-
-
-_requests = _Requests()
-atexit.register(_requests.close)
+# Registered after pyarrow's own handlers, so that it runs before they close the clients.
+atexit.register(_native.finish_callbacks)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_requests.reset)
+    os.register_at_fork(after_in_child=_native.forget_callbacks)
 
 
 @dataclass
@@ -232,7 +196,7 @@ class RemoteReader:
             return self._fetch(size)
 
     def _fetch(self, size: int) -> bytes:
-        with _requests, self.store.filesystem.open_input_file(self.path) as file:
+        with self.store.filesystem.open_input_file(self.path) as file:
             if file.size() != self.size:
                 raise FileNotFoundError(
                     f"it had {self.size} bytes when it was listed, but now has {file.size()}"

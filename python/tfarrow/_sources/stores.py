@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import abc
 import contextlib
-import glob
 import os
 import shutil
 import stat
@@ -42,9 +41,6 @@ class Store(abc.ABC):
     @abc.abstractmethod
     def walk(self, directory: str, may_enter: Callable[[str], bool]) -> Iterator[Entry]:
         """The files at any depth, except under directories whose name `may_enter` refuses."""
-
-    @abc.abstractmethod
-    def glob(self, directory: str, pattern: str) -> list[Entry]: ...
 
     @abc.abstractmethod
     def read(self, path: str, size: int | None = None) -> bytes: ...
@@ -108,13 +104,6 @@ class LocalStore(Store):
                         yield entry
                     elif may_enter(os.path.basename(entry.path)):
                         pending.append(entry.path)
-
-    def glob(self, directory: str, pattern: str) -> list[Entry]:
-        paths = (
-            self.join(directory, match)
-            for match in glob.glob(pattern, root_dir=directory or None, recursive=True)
-        )
-        return [Entry(path, "directory" if os.path.isdir(path) else "file") for path in paths]
 
     def read(self, path: str, size: int | None = None) -> bytes:
         with open(path, "rb") as file:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfarrow import _native
-from tfarrow._spec.dtypes import FLOATS, STRINGS
+from tfarrow._spec.dtypes import FLOATS, INTEGERS, STRINGS
 
 
 def key(value: object, what: str = "a key") -> str:
@@ -63,7 +63,16 @@ def default(value: Any, dtype: str) -> Any:
     if value is None:
         return None
     if hasattr(value, "__array__"):
-        return default(np.asarray(value).tolist(), dtype)
+        array = np.asarray(value)
+        # np.zeros and its kin make floats, which TensorFlow takes for an integer default.
+        if (
+            array.dtype.kind == "f"
+            and dtype in INTEGERS
+            and (np.abs(array) < 2**53).all()
+            and not (array % 1).any()
+        ):
+            array = array.astype(np.int64)
+        return default(array.tolist(), dtype)
     if not isinstance(value, list | tuple) or any(each is None for each in value):
         raise TypeError(f"default_value {value!r} does not fit {dtype}")
     parts = [default(each, dtype) for each in value]

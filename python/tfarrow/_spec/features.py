@@ -45,7 +45,8 @@ class Value:
 
     def _arguments(self) -> dict[str, Any]:
         """Those that differ from their defaults."""
-        usual = parameters(type(self))
+        kind: type = type(self)
+        usual = parameters(kind)
         is_usual = {
             name: usual[name].default in (value, () if value == [] else value)
             for name, value in vars(self).items()
@@ -303,7 +304,9 @@ PARTITIONS: dict[str, type[Partition]] = {
 
 def _adopt(value: Any, kinds: dict[str, Any], what: str) -> Any:
     """Ours as they are. TensorFlow's are named tuples with the same names and fields."""
-    kind = kinds.get(type(value).__name__)
+    kind = next(
+        (kinds[base.__name__] for base in type(value).__mro__ if base.__name__ in kinds), None
+    )
     if kind and isinstance(value, kind):
         return value
     if kind and isinstance(value, tuple):

@@ -105,7 +105,7 @@ def features(content: bytes, is_text: bool) -> tuple[dict[str, Feature], dict[st
         keys, value_key = [index.name for index in sparse.index_feature], sparse.value_feature.name
         # Without its size, a sparse feature is left as the plain features that it is made of.
         if value_key in declared and all(
-            key in declared and declared[key].int_domain.HasField("max") for key in keys
+            key in declared and _has_size(declared[key]) for key in keys
         ):
             sizes = [declared[key].int_domain.max + 1 for key in keys]
             for key in (*keys, value_key):
@@ -121,8 +121,12 @@ def features(content: bytes, is_text: bool) -> tuple[dict[str, Feature], dict[st
     return found, {feature.name: _feature(feature, is_list=True) for feature in lists}
 
 
+def _has_size(index: Any) -> bool:
+    return bool(index.int_domain.HasField("max") and 0 <= index.int_domain.max < 2**63 - 1)
+
+
 def _dtype(feature: Any) -> str:
-    dtype = list(_TYPES.values())[feature.type]
+    dtype: str = list(_TYPES.values())[feature.type]
     if dtype == "struct":
         raise ValueError(f"the feature {feature.name!r} is a STRUCT, which an Example cannot hold")
     return dtype

@@ -68,9 +68,8 @@ def open_split(
 
 
 def _shards(info: dict[str, Any], split: dict[str, Any]) -> list[tuple[str, int | None]]:
-    lengths = [int(length) for length in split.get("shardLengths", [])] or [None] * int(
-        split.get("numShards", 0)
-    )
+    lengths: list[int | None] = [int(length) for length in split.get("shardLengths", [])]
+    lengths = lengths or [None] * int(split.get("numShards", 0))
     shards: list[tuple[str, int | None]] = []
     for index, length in enumerate(lengths):
         name = split.get("filepathTemplate") or _USUAL_TEMPLATE

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -12,6 +14,7 @@ from tfarrow._sources.files import File
 from tfarrow._sources.stores import LocalStore
 from tfarrow._write.destination import PythonBatches
 
+_SPEC_KEY = b"tfarrow.spec"
 _BATCH_BYTES = 16 << 20
 
 
@@ -42,11 +45,7 @@ def read(
     paths = [file.path for file in files]
     found = pyarrow.dataset.dataset(paths, **where)
     fragments = list(found.get_fragments())
-    # Left alone, pyarrow would drop the columns that the first file lacks.
-    schema = pa.unify_schemas(
-        [found.schema, *(fragment.physical_schema for fragment in fragments)],
-        promote_options="permissive",
-    )
+    schema = _united(found.schema, fragments, files)
     counts = [fragment.count_rows() for fragment in fragments]
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -54,7 +53,7 @@ def read(
             size = file.stamp().size
             rows_at_once = max(1, min(65_536, _BATCH_BYTES * rows // max(size, 1)))
             for batch in fragment.to_batches(
-                schema, columns=columns, batch_size=rows_at_once, batch_readahead=2
+                schema, columns=chosen.names, batch_size=rows_at_once, batch_readahead=2
             ):
                 yield batch
                 if on_progress:
@@ -64,3 +63,30 @@ def read(
         raise ValueError(f"there is no column named {name!r}")
     chosen = schema if columns is None else pa.schema(map(schema.field, columns), schema.metadata)
     return PythonBatches(chosen, batches()), sum(counts)
+
+
+def _united(schema: pa.Schema, fragments: list[Any], files: Sequence[File]) -> pa.Schema:
+    """Left alone, pyarrow would drop the columns, and the spec, that the first file lacks."""
+    maps: dict[str, dict[str, Any]] = {"features": {}, "sequence_features": {}}
+    for fragment, file in zip(fragments, files, strict=True):
+        own = fragment.physical_schema
+        try:
+            schema = pa.unify_schemas([schema, own], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise ValueError(f"{file.name} does not fit the files before it: {error}") from None
+        spec = json.loads((own.metadata or {}).get(_SPEC_KEY, "{}"))
+        for name, other in itertools.permutations(maps):
+            only_here = spec.get(name, {}).keys() - spec.get(other, {}).keys()
+            for clash in only_here & (maps[other].keys() - maps[name].keys()):
+                raise ValueError(
+                    f"{file.name}: {clash!r} is a feature list in some files and not in others"
+                )
+        for name, features in maps.items():
+            features.update(spec.get(name, {}))
+    # pandas stores the leftover row numbers of a filtered frame as a column.
+    kept = [
+        field
+        for field in schema
+        if not (field.name == "__index_level_0__" and pa.types.is_integer(field.type))
+    ]
+    return pa.schema(kept, {_SPEC_KEY: json.dumps(maps)})

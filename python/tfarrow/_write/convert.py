@@ -88,7 +88,12 @@ def convert(
                 if isinstance(source, str | os.PathLike)
                 else None
             )
-            settings |= tfrecords.spec_setting(features, rest.get("sequence_features"))
+            for name in ("source_column", "infer_records", "mixed"):
+                if rest.get(name) is not None:
+                    raise ValueError(f"{name} applies only to TFRecord sources")
+            settings |= tfrecords.spec_setting(
+                rest.get("overrides") or features, rest.get("sequence_features")
+            )
             with progress_bar("converting", data._files, progress) as advance:
                 batches, rows = columnar.read(
                     data._files, source_format, root, rest.get("columns"), advance

@@ -50,6 +50,13 @@ class WriteResult:
     skipped: SkipReport = field(default_factory=SkipReport)
 
 
+def format_named(path: str) -> Format | None:
+    return next(
+        (known for known, ending in _ENDINGS.items() if re.search(ending, path, re.IGNORECASE)),
+        None,
+    )
+
+
 def writer_settings(options: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in options.items() if value is not None}
     return given | {
@@ -72,6 +79,8 @@ class Destination:
     def parse(
         cls, name: str | os.PathLike[str], filesystem: Any, format: Format | None
     ) -> Destination:
+        if name == "-":
+            raise ValueError("the destination must be a file or a directory, not standard output")
         store, path = locate(name, filesystem)
         if format is not None and format not in _ENDINGS:
             raise ValueError(f"format must be one of {', '.join(_ENDINGS)}, not {format!r}")
@@ -80,10 +89,7 @@ class Destination:
             return cls(store, path, "", None, format or "parquet", is_directory=True)
         pattern = SHARD_PATTERN.fullmatch(path)
         whole = pattern["stem"] + (pattern["suffix"] or "") if pattern else path
-        named = (
-            known for known, ending in _ENDINGS.items() if re.search(ending, whole, re.IGNORECASE)
-        )
-        format = format or next(named, "tfrecord" if pattern else None)
+        format = format or format_named(whole) or ("tfrecord" if pattern else None)
         if format is None:
             raise ValueError(
                 f"cannot tell a format from the name {store.display(path)!r}; end it with .parquet, .arrow, "
@@ -140,10 +146,9 @@ class Destination:
         """`rows` is needed to write a given number of shards."""
         replaced = self.check(settings, overwrite)
         settings = {"format": self.format, **settings}
-        if self.format == "tfrecord" and self.suffix:
-            settings.setdefault(
-                "compression", _CODEC_ENDINGS.get(os.path.splitext("x" + self.suffix)[1].lower())
-            )
+        if self.format == "tfrecord":
+            ending = os.path.splitext(self.path + self.suffix)[1]
+            settings.setdefault("compression", _CODEC_ENDINGS.get(ending.lower()))
         if self.shards and rows is not None:
             each, extra = divmod(rows, self.shards)
             settings["rows_per_file"] = [each + (index < extra) for index in range(self.shards)]
@@ -195,12 +200,12 @@ class PythonBatches:
         return pa.RecordBatchReader.from_batches(self.schema, self._watched()).__arrow_c_stream__()
 
 
-def batches_for_writing(data: Dataset, watcher: Watcher) -> Any:
+def batches_for_writing(data: Dataset, watcher: Watcher, **changes: Any) -> Any:
     """Unless Python must reshape them, batches go from reader to writer without leaving Rust."""
     return (
-        PythonBatches(data.schema, data._batches(watcher))
+        PythonBatches(data.schema, data._batches(watcher, **changes))
         if data._nesting
-        else data._stream(watcher)
+        else data._stream(watcher, **changes)
     )
 
 

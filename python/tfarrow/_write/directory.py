@@ -20,6 +20,7 @@ from typing import Any
 from tfarrow._dataset import Dataset
 from tfarrow._errors import TFRecordError
 from tfarrow._report import SkipReport, Watcher
+from tfarrow._sources.resolve import shard_name
 from tfarrow._write.destination import (
     Destination,
     WriteResult,
@@ -31,9 +32,10 @@ from tfarrow._write.progress import progress_bar
 from tfarrow._write.staging import Staging
 
 _STATE_VERSION = 1
+_PUBLISHING = "publishing"
 _USUAL_FILE_BYTES = 512 << 20
 _SMALLEST_UNIT_BYTES = 64 << 10
-_PART = re.compile(r"part-\d{5,}-\d{4,}-(?P<job>[0-9a-f]{12})\.parquet")
+_PART = re.compile(r"part-\d{5,}-of-\d{5,}-[0-9a-f]{12}\.parquet")
 
 
 def _digest(value: object) -> str:
@@ -71,13 +73,13 @@ class DirectoryJob:
         if state is not None:
             self._refuse_changes(state)
             self._data._spec_json = state["spec"]
-        elif resume and "_SUCCESS" in old and parts and all(self._name in path for path in parts):
+        elif resume and "_SUCCESS" in old and parts and parts == self._final_paths(len(parts)):
             return self._finished_result(parts)
         elif not overwrite and (parts or ("_unfinished" in old and not resume)):
             what = (
                 "an unfinished conversion; continue it with --resume, or"
                 if "_unfinished" in old
-                else "the result of another conversion;"
+                else "the result, or part of the result, of another conversion;"
             )
             raise FileExistsError(
                 errno.EEXIST,
@@ -106,8 +108,9 @@ class DirectoryJob:
         now = {"version": _STATE_VERSION, "input files": self._inputs, "options": self._options}
         for what, value in now.items():
             if state.get(what) != value:
+                advice = "start again with --overwrite and without --resume"
                 raise ValueError(
-                    f"cannot resume: the {what} changed since this conversion began; start again with --overwrite and without --resume"
+                    f"cannot resume: the {what} changed since this conversion began; {advice}"
                 )
 
     def _read(self, name: str) -> dict[str, Any] | None:
@@ -139,13 +142,23 @@ class DirectoryJob:
             self._listing(self._work),
         )
         receipts = {unit: self._read(str(unit)) for unit in range(count) if f"{unit}.json" in done}
+        if _PUBLISHING not in done:
+            receipts = {
+                unit: each
+                for unit, each in receipts.items()
+                if each and done.keys() >= each["files"].keys()
+            }
         waiting = {
             unit: files
             for unit in range(count)
             if unit not in receipts and (files := splitter.part(unit))
         }
         # One unit of plain files can use every core; a unit of one gzip file only a few.
-        workers = max(2, (self._settings.get("threads") or os.cpu_count() or 1) // 4)
+        workers = max(
+            min(max((self._settings.get("threads") or os.cpu_count() or 1) // 4, 2), len(waiting)),
+            1,
+        )
+        self._settings["concurrent_jobs"] = workers
         left = [file for files in waiting.values() for file in files]
         with (
             progress_bar("converting", left, progress) as advance,
@@ -179,12 +192,16 @@ class DirectoryJob:
         with Staging(self._store, overwrite=True) as staging:
             beside = self._store.join(self._work, f"part-{unit:05}")
             written = write_staged(
-                batches_for_writing(part, watcher), self._settings, staging, beside, watcher
+                batches_for_writing(
+                    part, watcher, concurrent_jobs=self._settings["concurrent_jobs"]
+                ),
+                self._settings,
+                staging,
+                beside,
+                watcher,
             )
-            names = [
-                f"part-{unit:05}-{index:04}-{self._name}.parquet" for index in range(len(written))
-            ]
-            staging.commit([self._waiting_path(name) for name in names])
+            names = [f".{unit}-{index}.waiting" for index in range(len(written))]
+            staging.commit([self._store.join(self._work, name) for name in names])
         errors = [error.__reduce__()[1] for error in watcher.report.errors]
         receipt = {
             "files": dict(zip(names, written, strict=True)),
@@ -193,8 +210,12 @@ class DirectoryJob:
         self._write(self._store.join(self._work, f"{unit}.json"), json.dumps(receipt).encode())
         return receipt
 
-    def _waiting_path(self, name: str) -> str:
-        return self._store.join(self._work, f".{name}.waiting")
+    def _final_paths(self, count: int) -> list[str]:
+        """The names say which conversion this was and how many files it made."""
+        names = (
+            shard_name("part", index, count, f"-{self._name}.parquet") for index in range(count)
+        )
+        return [self._store.join(self._directory, name) for name in names]
 
     def _publish(self, receipts: list[dict[str, Any]], old_parts: list[str]) -> WriteResult:
         """Every step can be repeated, so an interruption here is resumed like any other."""
@@ -202,14 +223,13 @@ class DirectoryJob:
             name: written for receipt in receipts for name, written in receipt["files"].items()
         }
         success, waiting = self._store.join(self._directory, "_SUCCESS"), self._listing(self._work)
-        self._store.remove(success)
-        for path in old_parts:
-            if os.path.basename(path) not in files:
-                self._store.remove(path)
-        paths = [self._store.join(self._directory, name) for name in files]
+        paths = self._final_paths(len(files))
+        self._write(self._store.join(self._work, _PUBLISHING), b"")
+        for path in [success, *set(old_parts).difference(paths)]:
+            self._store.remove(path)
         for name, path in zip(files, paths, strict=True):
-            if os.path.basename(self._waiting_path(name)) in waiting or not self._store.find(path):
-                self._store.move(self._waiting_path(name), path)
+            if name in waiting or not self._store.find(path):
+                self._store.move(self._store.join(self._work, name), path)
         self._write(success, b"")
         self._store.remove_directory(self._work)
         skipped = SkipReport()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
@@ -20,8 +19,10 @@ from tfarrow._write.destination import (
     FileOptions,
     PythonBatches,
     WriteResult,
+    format_named,
     writer_settings,
 )
+from tfarrow._write.tables import batches_of
 
 _PAYLOADS = pa.schema([("payload", pa.large_binary())])
 
@@ -57,7 +58,7 @@ def write_table(
     settings |= spec_setting(features, sequence_features)
     sources = data._files if isinstance(data, Dataset) else ()
     target.check(settings, overwrite, sources)
-    return write_counted(target, *_batches_of(data), settings, overwrite)
+    return write_counted(target, *batches_of(data), settings, overwrite)
 
 
 def write_records(
@@ -70,9 +71,13 @@ def write_records(
     """Writes payloads that are already serialized: any iterable of bytes, or an Arrow binary array."""
     if isinstance(records, bytes | bytearray | str):
         raise TypeError("records must be an iterable of bytes; put a single payload in a list")
+    if getattr(getattr(records, "dtype", None), "kind", None) == "S":
+        raise TypeError(
+            "NumPy's S dtype drops trailing NULs; keep payloads in a list or an object array"
+        )
     target, settings = _prepare(destination, {**options}, overwrite)
     if isinstance(records, pa.Array | pa.ChunkedArray):
-        batches, rows = _batches_of(pa.table({"payload": records}))
+        batches, rows = batches_of(pa.table({"payload": records}))
     else:
         batches, rows = (
             payload_batches(records),
@@ -86,6 +91,10 @@ def _prepare(
 ) -> tuple[Destination, dict[str, Any]]:
     _options.refuse_unknown(options, WriteOptions)
     target = Destination.parse(destination, options.pop("filesystem", None), "tfrecord")
+    if format_named(target.path + target.suffix) not in (None, "tfrecord"):
+        raise ValueError(
+            "this writes TFRecord files, but the destination's name says another format"
+        )
     settings = writer_settings(options)
     target.check(settings, overwrite)
     return target, settings
@@ -100,6 +109,8 @@ def payload_batches(records: Iterable[bytes]) -> PythonBatches:
     def batches() -> Iterator[pa.RecordBatch]:
         held, size = [], 0
         for record in records:
+            if not isinstance(record, bytes | bytearray | memoryview):
+                raise TypeError(f"a payload must be bytes, not {type(record).__name__}")
             held.append(record)
             size += len(record) + 64
             if size >= 8 << 20:
@@ -108,33 +119,6 @@ def payload_batches(records: Iterable[bytes]) -> PythonBatches:
         yield pa.record_batch([held], schema=_PAYLOADS)
 
     return PythonBatches(_PAYLOADS, batches())
-
-
-def _batches_of(data: Any) -> tuple[Any, int | None]:
-    """Something with `__arrow_c_stream__`, and its number of rows if that is known."""
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
-    if isinstance(data, Dataset):
-        return PythonBatches(data.schema, data._batches()), None
-    if pandas and isinstance(data, pandas.DataFrame):
-        # An index that has a name is data; one that has none only numbers the rows.
-        named = [name for name in data.index.names if name is not None and name not in data.columns]
-        data = pa.Table.from_pandas(
-            data.reset_index(named) if named else data, preserve_index=False
-        )
-    elif polars and isinstance(data, polars.DataFrame | polars.LazyFrame):
-        data = data.lazy().collect().to_arrow()
-    elif isinstance(data, dict):
-        data = pa.table(data)
-    if isinstance(data, pa.Table | pa.RecordBatch):
-        return data, data.num_rows
-    if not hasattr(data, "__arrow_c_stream__"):
-        raise TypeError(
-            f"cannot write a {type(data).__name__}; pass a table, a DataFrame or an Arrow stream"
-        )
-    reader = (
-        data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
-    )
-    return PythonBatches(reader.schema, reader), None
 
 
 def write_counted(

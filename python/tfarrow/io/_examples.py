@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from tfarrow import _native
 from tfarrow._errors import TFRecordError, printable
 from tfarrow._plan_cache import PlanCache
+from tfarrow._spec import arguments
 from tfarrow._spec.features import (
     Feature,
     FixedLenFeature,
@@ -62,8 +63,14 @@ _plans = PlanCache(_compile)
 
 
 def _parse(
-    plan: _native.Plan, serialized: StringsLike, names: StringsLike, max_rank: int
+    serialized: StringsLike,
+    features: Any,
+    lists: Any,
+    is_sequence: bool,
+    names: StringsLike,
+    max_rank: int,
 ) -> tuple[Tensors, Tensors, Tensors]:
+    plan = _plans.get(features, lists, is_sequence)
     records, shape = flatten(serialized)
     if len(shape) > max_rank:
         wanted = "one record or a flat sequence of them" if max_rank else "one record"
@@ -72,13 +79,21 @@ def _parse(
     if len(labels) not in (0, len(records)):
         raise ValueError(f"there are {len(labels)} example names for {len(records)} records")
     try:
-        return plan.parse_tensors(records, not shape)
+        context, steps, lengths = plan.parse_tensors(records, not shape)
     except TFRecordError as error:
         if len(labels) and error.record is not None:
             label = flatten(labels[error.record])[0][0]
             text = label.decode(errors="backslashreplace") if isinstance(label, bytes) else label
             error.args = (f"example '{printable(text)}', {error}",)
         raise
+    return _keyed_as(context, features), _keyed_as(steps, lists), _keyed_as(lengths, lists)
+
+
+def _keyed_as(tensors: Tensors, features: Any) -> Tensors:
+    """Results are keyed by name, but the caller may have used bytes."""
+    if not tensors or not isinstance(features, dict) or tensors.keys() <= features.keys():
+        return tensors
+    return {given: tensors[name] for given in features if (name := arguments.key(given)) in tensors}
 
 
 def parse_example(
@@ -88,7 +103,7 @@ def parse_example(
     name: str | None = None,
 ) -> Tensors:
     """Parses a vector of Examples, or a single one, which drops the batch dimension."""
-    return _parse(_plans.get(features, None, False), serialized, example_names, 1)[0]
+    return _parse(serialized, features, None, False, example_names, 1)[0]
 
 
 def parse_single_example(
@@ -98,7 +113,7 @@ def parse_single_example(
     name: str | None = None,
 ) -> Tensors:
     """Parses one Example."""
-    return _parse(_plans.get(features, None, False), serialized, example_names, 0)[0]
+    return _parse(serialized, features, None, False, example_names, 0)[0]
 
 
 def parse_sequence_example(
@@ -109,9 +124,7 @@ def parse_sequence_example(
     name: str | None = None,
 ) -> tuple[Tensors, Tensors, Tensors]:
     """Returns the context, the feature lists, and the steps in each record of each dense list."""
-    return _parse(
-        _plans.get(context_features, sequence_features, True), serialized, example_names, 1
-    )
+    return _parse(serialized, context_features, sequence_features, True, example_names, 1)
 
 
 def parse_single_sequence_example(
@@ -122,6 +135,4 @@ def parse_single_sequence_example(
     name: str | None = None,
 ) -> tuple[Tensors, Tensors]:
     """Returns the context and the feature lists of one SequenceExample."""
-    return _parse(
-        _plans.get(context_features, sequence_features, True), serialized, example_name, 0
-    )[:2]
+    return _parse(serialized, context_features, sequence_features, True, example_name, 0)[:2]

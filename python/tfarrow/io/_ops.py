@@ -85,7 +85,16 @@ def _as_tensor(value: Any) -> Array:
     if hasattr(first, "dtype"):
         return array
     if array.dtype == np.float64:
-        return array.astype(np.float32)
+        with np.errstate(over="ignore"):
+            narrow = array.astype(np.float32)
+        leaves = np.asarray(value, dtype=object).ravel()
+        if (np.isinf(narrow) != np.isinf(array)).any() or (
+            leaves.size and all(type(each) is int for each in leaves)
+        ):
+            raise ValueError(
+                "these numbers do not fit float32 or int64; pass a NumPy array of the dtype you want"
+            )
+        return narrow
     return (
         array.astype(np.int32)
         if array.dtype == np.int64 and (array.astype(np.int32) == array).all()

@@ -32,7 +32,7 @@ class SparseTensor:
         return tuple(self.dense_shape.tolist())
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> Any:
         return self.values.dtype
 
     def to_dense(self, default_value: Any = None) -> Array:
