@@ -8,6 +8,7 @@ import shlex
 import pytest
 
 import tfarrow
+
 from support import PAGES, ROOT, cli, examples, run_example
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfarrow.TFRecordWarning")

@@ -166,7 +166,8 @@ def _shards(store: Store, stem: str, count: int, suffix: str) -> list[Entry]:
         suffix = others[0]
     missing = next((index for index in range(count) if index not in found[suffix]), None)
     if missing is not None:
-        problem = f"{count - sum(index < count for index in found[suffix])} of {count} shards are missing, the first being"
+        present = sum(index < count for index in found[suffix])
+        problem = f"{count - present} of {count} shards are missing, the first being"
         raise FileNotFoundError(
             errno.ENOENT, problem, store.display(shard_name(stem, missing, count, suffix))
         )
