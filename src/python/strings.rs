@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, make_array};
+use arrow_array::{Array, ArrayAccessor, ArrayRef, make_array};
 use arrow_data::ArrayData;
 use arrow_pyarrow::FromPyArrow;
 use arrow_schema::DataType;
@@ -74,21 +74,20 @@ fn append_arrow<'a>(array: &'a ArrayRef, slices: &mut Vec<&'a [u8]>) -> PyResult
     if let Some(row) = crate::arrays::first_null(array.logical_nulls().as_ref()) {
         return Err(PyValueError::new_err(format!("element {} is null", slices.len() + row)));
     }
-    slices.reserve(array.len());
+    fn append<'a, T: AsRef<[u8]> + ?Sized + 'a>(
+        array: impl ArrayAccessor<Item = &'a T>,
+        slices: &mut Vec<&'a [u8]>,
+    ) {
+        slices.extend((0..array.len()).map(|row| array.value(row).as_ref()));
+    }
     match array.data_type() {
-        DataType::Binary => slices.extend(array.as_binary::<i32>().iter().flatten()),
-        DataType::LargeBinary => slices.extend(array.as_binary::<i64>().iter().flatten()),
-        DataType::BinaryView => slices.extend(array.as_binary_view().iter().flatten()),
-        DataType::FixedSizeBinary(_) => {
-            slices.extend(array.as_fixed_size_binary().iter().flatten())
-        }
-        DataType::Utf8 => {
-            slices.extend(array.as_string::<i32>().iter().flatten().map(str::as_bytes))
-        }
-        DataType::LargeUtf8 => {
-            slices.extend(array.as_string::<i64>().iter().flatten().map(str::as_bytes))
-        }
-        DataType::Utf8View => slices.extend(array.as_string_view().bytes_iter()),
+        DataType::Binary => append(array.as_binary::<i32>(), slices),
+        DataType::LargeBinary => append(array.as_binary::<i64>(), slices),
+        DataType::BinaryView => append(array.as_binary_view(), slices),
+        DataType::FixedSizeBinary(_) => append(array.as_fixed_size_binary(), slices),
+        DataType::Utf8 => append(array.as_string::<i32>(), slices),
+        DataType::LargeUtf8 => append(array.as_string::<i64>(), slices),
+        DataType::Utf8View => append(array.as_string_view(), slices),
         _ if array.is_empty() => {}
         other => {
             return Err(PyTypeError::new_err(format!(
