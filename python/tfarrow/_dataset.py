@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import html
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -222,6 +221,8 @@ class Dataset:
 
     def _repr_html_(self) -> str:
         """Showing a dataset must be quick, so an unknown schema is shown from a sample."""
+        import html
+
         note = "" if self._spec_json else "<p>The schema is that of the first 1,000 records.</p>"
         schema = self.schema if self._spec_json else replace(self)._table(limit=1000).schema
 

@@ -80,14 +80,10 @@ def _open(
             found = [from_stream(sys.stdin.buffer, "<stdin>")]
         else:
             store, path = locate(source, filesystem)
-            entry = store.find(path)
-            if (
-                entry
-                and entry.kind == "directory"
-                and (opened := folder.open_split(store, path, split))
-            ):
+            entry, inside = store.survey(path)
+            if opened := folder.open_split(store, path, inside, split):
                 return opened
-            found = resolve(store, path, entry)
+            found = resolve(store, path, entry, inside)
         if split is not None:
             raise ValueError(
                 "split= needs a TensorFlow Datasets folder, which has a dataset_info.json"

@@ -15,16 +15,17 @@ use crate::error::{Error, Result};
 
 /// Stored bytes. Several threads may open one source at once, at different offsets.
 pub trait Source: Send + Sync {
-    fn open_at(&self, offset: u64) -> io::Result<Box<dyn Read + Send>>;
+    /// `expected` is about how many bytes will be read, in small steps. More may be.
+    fn open_at(&self, offset: u64, expected: u64) -> io::Result<Box<dyn Read + Send>>;
 
-    /// Whether each read is a round trip, so that reads should be few, large and concurrent.
+    /// Whether each read is a round trip, so that many should be under way at once.
     fn is_remote(&self) -> bool {
         false
     }
 }
 
 impl Source for PathBuf {
-    fn open_at(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+    fn open_at(&self, offset: u64, _: u64) -> io::Result<Box<dyn Read + Send>> {
         let mut file = File::open(self)?;
         if offset > 0 {
             file.seek(SeekFrom::Start(offset))?;
@@ -34,7 +35,7 @@ impl Source for PathBuf {
 }
 
 impl Source for bytes::Bytes {
-    fn open_at(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+    fn open_at(&self, offset: u64, _: u64) -> io::Result<Box<dyn Read + Send>> {
         let mut cursor = io::Cursor::new(self.clone());
         cursor.set_position(offset);
         Ok(Box::new(cursor))
@@ -117,23 +118,24 @@ pub(crate) struct StoredBytes {
     reader: Box<dyn Read + Send>,
     position: u64,
     size: u64,
-    /// Where the caller expects to stop. Reads past it start small.
-    pub expected_end: u64,
     bytes_read: Arc<AtomicU64>,
 }
 
 impl StoredBytes {
-    pub fn open(input: &Input, position: u64, bytes_read: Arc<AtomicU64>) -> io::Result<Self> {
-        let reader = input.source.open_at(position)?;
-        Ok(Self { reader, position, size: input.size, expected_end: input.size, bytes_read })
+    pub fn open(
+        input: &Input,
+        position: u64,
+        expected: u64,
+        bytes_read: Arc<AtomicU64>,
+    ) -> io::Result<Self> {
+        let reader = input.source.open_at(position, expected)?;
+        Ok(Self { reader, position, size: input.size, bytes_read })
     }
 }
 
 impl Read for StoredBytes {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let useful = self.expected_end.abs_diff(self.position).max(256 << 10);
-        let wanted =
-            self.size.saturating_sub(self.position).min(useful).min(buffer.len() as u64) as usize;
+        let wanted = self.size.saturating_sub(self.position).min(buffer.len() as u64) as usize;
         if wanted == 0 {
             return Ok(0);
         }

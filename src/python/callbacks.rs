@@ -86,8 +86,15 @@ pub(super) fn forget_callbacks() {
 pub(super) struct PySource(pub Py<PyAny>);
 
 impl Source for PySource {
-    fn open_at(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
-        Ok(Box::new(PyFile(with_python(|py| self.0.call_method1(py, "open", (offset,)))?)))
+    fn open_at(&self, offset: u64, expected: u64) -> io::Result<Box<dyn Read + Send>> {
+        let file = with_python(|py| self.0.call_method1(py, "open", (offset,)))?;
+        Ok(Box::new(Download {
+            file,
+            fetched: None,
+            taken: 0,
+            next_size: expected.clamp(1, LARGEST_REQUEST),
+            beyond: 0,
+        }))
     }
 
     fn is_remote(&self) -> bool {
@@ -95,20 +102,37 @@ impl Source for PySource {
     }
 }
 
-/// An object with `read(size)`, or with a `write(bytes)` that takes everything.
-pub(super) struct PyFile(pub Py<PyAny>);
+const LARGEST_REQUEST: u64 = 16 << 20;
 
-impl Read for PyFile {
+/// Serves small reads from the response to one large request.
+struct Download {
+    file: Py<PyAny>,
+    fetched: Option<PyBackedBytes>,
+    taken: usize,
+    next_size: u64,
+    /// Requests past what was expected start small, since the end of one record may be all that is missing.
+    beyond: u64,
+}
+
+impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let bytes: PyBackedBytes =
-            with_python(|py| Ok(self.0.call_method1(py, "read", (buffer.len(),))?.extract(py)?))?;
-        buffer
-            .get_mut(..bytes.len())
-            .ok_or_else(|| io::Error::other("read returned more than was asked for"))?
-            .copy_from_slice(&bytes);
-        Ok(bytes.len())
+        if self.fetched.as_ref().is_none_or(|fetched| self.taken == fetched.len()) {
+            self.fetched = None;
+            self.fetched = Some(with_python(|py| {
+                Ok(self.file.call_method1(py, "read", (self.next_size,))?.extract(py)?)
+            })?);
+            self.beyond = (self.beyond * 8).clamp(1 << 20, LARGEST_REQUEST);
+            (self.taken, self.next_size) = (0, self.beyond);
+        }
+        let read =
+            self.fetched.as_ref().map_or(&[][..], |fetched| &fetched[self.taken..]).read(buffer)?;
+        self.taken += read;
+        Ok(read)
     }
 }
+
+/// An object with a `write(bytes)` that takes everything.
+pub(super) struct PyFile(pub Py<PyAny>);
 
 impl Write for PyFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

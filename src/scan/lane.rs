@@ -220,7 +220,7 @@ impl Files {
         }
         let mut head = [0; 16];
         let head = &mut head[..self.inputs[index].size.min(16) as usize];
-        StoredBytes::open(&self.inputs[index], 0, Arc::default())?.read_exact(head)?;
+        StoredBytes::open(&self.inputs[index], 0, 16, Arc::default())?.read_exact(head)?;
         Ok(*self.compression[index].get_or_init(|| Compression::detect(head)))
     }
 
@@ -229,15 +229,11 @@ impl Files {
         let from_start =
             piece.start.offset == 0 || self.compression_of(piece.input)? != Compression::Plain;
         let position = if from_start { 0 } else { piece.start.offset };
-        let mut stored = StoredBytes::open(input, position, self.bytes_read.clone())?;
         // The margin usually holds the rest of the last record, which saves a round trip.
-        stored.expected_end =
-            piece.range_end.saturating_add(self.block_bytes as u64 / 32).min(input.size);
-        let capacity =
-            if input.source.is_remote() { self.block_bytes.saturating_mul(2) } else { 64 << 10 };
-        let capacity =
-            stored.expected_end.saturating_sub(position).clamp(16, capacity.max(16) as u64);
-        let mut stored = BufReader::with_capacity(capacity as usize, stored);
+        let end = piece.range_end.saturating_add(self.block_bytes as u64 / 32).min(input.size);
+        let expected = end.saturating_sub(position);
+        let stored = StoredBytes::open(input, position, expected, self.bytes_read.clone())?;
+        let mut stored = BufReader::with_capacity(expected.clamp(16, 64 << 10) as usize, stored);
         let compression = match stored.fill_buf()? {
             head if position == 0 && head.len() as u64 >= input.size.min(16) => {
                 *self.compression[piece.input].get_or_init(|| Compression::detect(head))
@@ -254,7 +250,6 @@ impl Files {
             );
             return Ok((framer, piece.input, false));
         }
-        stored.get_mut().expected_end = input.size;
         let mut framer = Framer::new(
             compression.reader(stored)?,
             piece.input,

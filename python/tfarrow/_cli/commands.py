@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import gc
+import json
 import os
 import re
 import signal
@@ -213,8 +215,6 @@ class _Auditor(Watcher):
 )
 def verify(source: tuple[str, ...], examples: bool, as_json: bool, **options: Any) -> None:
     """List every damaged place in every file. Exits with 1 if there is any."""
-    import json
-
     problems: list[TFRecordError] = []
     with warnings.catch_warnings(record=True) as missing_shards:
         data = tfarrow.dataset(source, {}, on_error="skip", **options)
@@ -346,6 +346,8 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def main() -> None:
+    # The imports are most of a short command, and collecting their objects at exit is a tenth of it.
+    gc.freeze()
     warnings.showwarning = _show_warning
     # Exiting by an exception lets unfinished files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -7,7 +7,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, cast
 from urllib.parse import parse_qsl, quote, unquote
@@ -16,7 +16,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from tfarrow import _native
-from tfarrow._sources.stores import Entry, LocalStore, Stamp, Store
+from tfarrow._sources.stores import Entry, LocalStore, Stamp, Store, is_visible
 
 # A secret may hold a slash, and a path may hold "@" or "?", so no standard parser will do.
 _URI = re.compile(
@@ -107,6 +107,14 @@ class RemoteStore(Store):
             info = self.filesystem.get_file_info(path.rstrip("/") or path)
         return None if info.type == fs.FileType.NotFound else _entry(info)
 
+    def survey(self, path: str) -> tuple[Entry | None, list[Entry]]:
+        # Asking whether a prefix is a directory takes two requests; listing it answers that too.
+        if re.fullmatch(r"[^.@*?[]*", os.path.basename(path)) and "-of-" not in path:
+            with contextlib.suppress(OSError):
+                if files := list(self.walk(path)):
+                    return Entry(path, "directory"), files
+        return super().survey(path)
+
     def _list(self, directory: str, recursive: bool) -> list[tuple[list[str], Entry]]:
         """Each entry, with the names that lead to it from `directory`."""
         base = directory.strip("/")
@@ -128,12 +136,10 @@ class RemoteStore(Store):
         }
         return list(found.values())
 
-    def walk(self, directory: str, may_enter: Callable[[str], bool]) -> Iterator[Entry]:
+    def walk(self, directory: str) -> Iterator[Entry]:
         listed = self._list(directory, recursive=True)
         return (
-            entry
-            for names, entry in listed
-            if entry.kind == "file" and all(map(may_enter, names[:-1]))
+            entry for names, entry in listed if entry.kind == "file" and all(map(is_visible, names))
         )
 
     def read(self, path: str, size: int | None = None) -> bytes:
@@ -201,7 +207,7 @@ class RemoteReader:
                 raise FileNotFoundError(
                     f"it had {self.size} bytes when it was listed, but now has {file.size()}"
                 )
-            content: bytes = file.read_at(size, self.offset)
+            content: bytes = file.read_at(min(size, self.size - self.offset), self.offset)
         if not content:
             raise OSError(f"the connection ended at byte {self.offset} of {self.size}")
         self.offset += len(content)

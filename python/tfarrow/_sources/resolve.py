@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, TypeAlias
 from tfarrow import _native
 from tfarrow._errors import TFRecordWarning, printable, warn
 from tfarrow._sources.files import File, from_stream
-from tfarrow._sources.stores import Entry, Store
+from tfarrow._sources.stores import Entry, Store, is_visible
 
 OneSource: TypeAlias = str | os.PathLike[str] | BinaryIO
 Source: TypeAlias = OneSource | Iterable[OneSource]
@@ -49,15 +49,14 @@ def each_source(source: Any) -> list[Any]:
     return sources
 
 
-def resolve(store: Store, path: str, entry: Entry | None) -> list[File]:
-    """`entry` is what `store` has at `path`."""
+def resolve(store: Store, path: str, entry: Entry | None, found: list[Entry]) -> list[File]:
+    """`entry` and `found` are the store's survey of `path`."""
     if entry and entry.kind == "stream":
         with open(path, "rb") as stream:
             return [from_stream(stream)]
     if entry and entry.kind == "file":
         entries = [entry]
     elif entry:
-        found = list(_files_under(store, path))
         entries = _data_files(store, found)
         _warn_of_mixed_splits(store, found, entries)
         _warn_of_uneven_shards(store, entries, "*")
@@ -74,18 +73,6 @@ def resolve(store: Store, path: str, entry: Entry | None) -> list[File]:
         )
         raise FileNotFoundError(errno.ENOENT, problem, store.display(path))
     return [File.of(store, entry) for entry in entries]
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith(("_", "."))
-
-
-def _files_under(store: Store, directory: str) -> Iterator[Entry]:
-    return (
-        entry
-        for entry in store.walk(directory, _is_visible)
-        if _is_visible(os.path.basename(entry.path))
-    )
 
 
 def _data_files(store: Store, entries: Iterable[Entry]) -> list[Entry]:
@@ -116,7 +103,7 @@ def _glob(store: Store, path: str) -> Iterator[Entry]:
     patterns = [name for name in path[len(directory) :].replace(os.sep, "/").split("/") if name]
     start = store.find(directory or ".") if _MAGIC.search(path) else None
     for entry in _expand(store, start._replace(path=directory), patterns, set()) if start else []:
-        yield from _files_under(store, entry.path) if entry.kind == "directory" else [entry]
+        yield from store.walk(entry.path) if entry.kind == "directory" else [entry]
 
 
 def _expand(store: Store, entry: Entry, patterns: list[str], seen: set[object]) -> Iterator[Entry]:
@@ -133,7 +120,7 @@ def _expand(store: Store, entry: Entry, patterns: list[str], seen: set[object]) 
     pattern = patterns[0]
     # A wildcard must not lead into `_temporary`, where Hadoop leaves unfinished copies.
     children = {os.path.basename(child.path): child for child in sorted(store.children(entry.path))}
-    names = [name for name in children if _is_visible(name) or not _is_visible(pattern)]
+    names = [name for name in children if is_visible(name) or not is_visible(pattern)]
     if pattern == "**":
         yield from _expand(store, entry, patterns[1:], seen)
     as_set, as_text = (

@@ -7,7 +7,7 @@ import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, BinaryIO, Literal, NamedTuple, TypeAlias
 
 Kind: TypeAlias = Literal["file", "directory", "stream"]
@@ -27,6 +27,10 @@ class Entry(NamedTuple):
     """If it came at no cost."""
 
 
+def is_visible(name: str) -> bool:
+    return not name.startswith(("_", "."))
+
+
 class Store(abc.ABC):
     @abc.abstractmethod
     def display(self, path: str) -> str:
@@ -39,8 +43,13 @@ class Store(abc.ABC):
     def children(self, directory: str) -> list[Entry]: ...
 
     @abc.abstractmethod
-    def walk(self, directory: str, may_enter: Callable[[str], bool]) -> Iterator[Entry]:
-        """The files at any depth, except under directories whose name `may_enter` refuses."""
+    def walk(self, directory: str) -> Iterator[Entry]:
+        """The visible files at any depth."""
+
+    def survey(self, path: str) -> tuple[Entry | None, list[Entry]]:
+        """What is at `path`, and for a directory the files under it."""
+        entry = self.find(path)
+        return entry, list(self.walk(path)) if entry and entry.kind == "directory" else []
 
     @abc.abstractmethod
     def read(self, path: str, size: int | None = None) -> bytes: ...
@@ -92,7 +101,7 @@ class LocalStore(Store):
                 for each in entries
             ]
 
-    def walk(self, directory: str, may_enter: Callable[[str], bool]) -> Iterator[Entry]:
+    def walk(self, directory: str) -> Iterator[Entry]:
         # A link back up, or a second link to one directory, would repeat its records.
         pending, seen = [directory], set()
         while pending:
@@ -100,9 +109,11 @@ class LocalStore(Store):
             if (identity := self.identity(current)) not in seen:
                 seen.add(identity)
                 for entry in sorted(self.children(current), reverse=True):
+                    if not is_visible(os.path.basename(entry.path)):
+                        continue
                     if entry.kind == "file":
                         yield entry
-                    elif may_enter(os.path.basename(entry.path)):
+                    else:
                         pending.append(entry.path)
 
     def read(self, path: str, size: int | None = None) -> bytes:

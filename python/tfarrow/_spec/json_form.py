@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import difflib
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -29,6 +28,8 @@ def encode(value: Any) -> Any:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
+    import difflib
+
     names = list(known)
     close = difflib.get_close_matches(word, names, n=1)
     return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"

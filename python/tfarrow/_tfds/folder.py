@@ -16,18 +16,26 @@ _USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 
 
 def open_split(
-    store: Store, directory: str, split: str | None
+    store: Store, directory: str, files: list[Entry], split: str | None
 ) -> tuple[list[File], Description | None] | None:
-    """None if this is not such a folder."""
-    if not store.find(store.join(directory, _INFO)):
-        # Given a split, the one config or version inside must be what is meant.
-        inside = (
-            []
-            if split is None
-            else [entry for entry in store.children(directory) if entry.kind == "directory"]
-        )
-        return open_split(store, inside[0].path, split) if len(inside) == 1 else None
-    entries = {os.path.basename(entry.path): entry for entry in store.children(directory)}
+    """None if `directory`, which holds `files` at any depth, is not such a folder."""
+    folders = [
+        os.path.dirname(entry.path) for entry in files if os.path.basename(entry.path) == _INFO
+    ]
+    own = [
+        folder
+        for folder in folders
+        if os.path.normpath(folder).lstrip("/") == os.path.normpath(directory).lstrip("/")
+    ]
+    # Given a split, the one config or version inside must be what is meant.
+    if not own and (split is None or len(folders) != 1):
+        return None
+    directory = (own or folders)[0]
+    entries = {
+        os.path.basename(entry.path): entry
+        for entry in files
+        if os.path.dirname(entry.path) == directory
+    }
     if _FEATURES not in entries and split is None:
         return None
     name = _INFO
