@@ -158,11 +158,14 @@ def memory():
                 for _ in range(2)
             )
             cells += [f"{seconds:.2f}", f"{peak:.0f}"]
+        copying = measured(
+            "import shutil; shutil.copyfile(*sys.argv[1:])", path, scratch("out.parquet")
+        )[0]
         stalled = measured(
             "for _ in zip(range(10), tfarrow.dataset(sys.argv[1]).to_batches()): time.sleep(0.2)",
             path,
         )[1]
-        rows.append([name, *cells, f"{stalled:.0f}"])
+        rows.append([name, *cells, f"{copying:.2f}", f"{stalled:.0f}"])
     print_table(
         "memory",
         [
@@ -171,6 +174,7 @@ def memory():
             "peak MB",
             "10 times the data, s",
             "peak MB",
+            "copying that file, s",
             "slowly read stream, peak MB",
         ],
         rows,

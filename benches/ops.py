@@ -72,23 +72,23 @@ def times(io, to_number, dtype, hold):
     results = {}
     for name, (call, values) in calls.items():
         results[name] = [
-            best_time(lambda held=held, call=call: call(held), 0.8)
+            best_time(lambda held=held, call=call: call(held), 0.4)
             for held in (hold(values[:1]), hold(values))
         ]
     results["parse_single_example"] = [
-        best_time(lambda: io.parse_single_example(EXAMPLE, features), 0.8),
+        best_time(lambda: io.parse_single_example(EXAMPLE, features), 0.4),
         None,
     ]
     results["parse_single_sequence_example"] = [
-        best_time(lambda: io.parse_single_sequence_example(EXAMPLE + STEPS, features, lists), 0.8),
+        best_time(lambda: io.parse_single_sequence_example(EXAMPLE + STEPS, features, lists), 0.4),
         None,
     ]
     arrays = [rng.random(size, np.float32) for size in (4, 5_000_000)]
     blobs = [io.serialize_tensor(array) for array in arrays]
     results["serialize_tensor (a copy)"] = [
-        best_time(lambda array=array: io.serialize_tensor(array), 0.8) for array in arrays
+        best_time(lambda array=array: io.serialize_tensor(array), 0.4) for array in arrays
     ]
     results["parse_tensor (a copy)"] = [
-        best_time(lambda blob=blob: io.parse_tensor(blob, dtype("float32")), 0.8) for blob in blobs
+        best_time(lambda blob=blob: io.parse_tensor(blob, dtype("float32")), 0.4) for blob in blobs
     ]
     return results

@@ -5,17 +5,15 @@ import time
 
 
 def best_time(work, budget=2.0, least=3):
-    """The fastest of several runs, in seconds. Freeing the result is not timed, for anyone."""
+    """The fastest of the runs that fit in `budget` seconds. Freeing the result is not timed."""
     times = []
-    while len(times) < least or (sum(times) < budget / 4 and len(times) < 2000):
+    while len(times) < least or (sum(times) < budget and len(times) < 2000):
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
         del result
         if times[-1] > 0.05:
             gc.collect()
-        if sum(times) > budget and len(times) >= 2:
-            break
     return min(times)
 
 

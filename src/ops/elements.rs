@@ -174,9 +174,10 @@ impl ElementsBuilder {
     }
 
     pub fn extend(&mut self, from: &Elements, range: std::ops::Range<usize>) {
-        match self.dtype.size() {
-            Some(_) => self.push(from.get(range)),
-            None => range.for_each(|index| self.push(from.get(index..index + 1))),
+        let bytes = from.get(range.clone());
+        self.grow_bytes(bytes.len()).copy_from_slice(bytes);
+        if let Some(ends @ [.., last]) = from.ends.get(range) {
+            self.ends.extend(ends.iter().map(|end| self.size - (last - end)));
         }
     }
 

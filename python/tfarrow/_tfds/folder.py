@@ -16,24 +16,21 @@ _USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 
 
 def open_split(
-    store: Store, directory: str, files: list[Entry], split: str | None
+    store: Store, directory: str, inside: list[Entry], split: str | None
 ) -> tuple[list[File], Description | None] | None:
-    """None if `directory`, which holds `files` at any depth, is not such a folder."""
+    """None if `directory`, which holds the files `inside` at any depth, is not such a folder."""
     folders = [
-        os.path.dirname(entry.path) for entry in files if os.path.basename(entry.path) == _INFO
+        os.path.dirname(entry.path) for entry in inside if os.path.basename(entry.path) == _INFO
     ]
-    own = [
-        folder
-        for folder in folders
-        if os.path.normpath(folder).lstrip("/") == os.path.normpath(directory).lstrip("/")
-    ]
+    top = os.path.normpath(directory).lstrip("/")
+    own = [folder for folder in folders if os.path.normpath(folder).lstrip("/") == top]
     # Given a split, the one config or version inside must be what is meant.
     if not own and (split is None or len(folders) != 1):
         return None
     directory = (own or folders)[0]
     entries = {
         os.path.basename(entry.path): entry
-        for entry in files
+        for entry in inside
         if os.path.dirname(entry.path) == directory
     }
     if _FEATURES not in entries and split is None:
@@ -64,7 +61,7 @@ def open_split(
         raise ValueError(
             f"{store.display(directory)} {problem}; choose with --split (split=) from {', '.join(shards)}"
         )
-    files = []
+    files: list[File] = []
     for file_name, records in (shard for one in chosen for shard in shards[one]):
         path = store.join(directory, file_name)
         if not (entry := entries.get(file_name) or store.find(path)):
