@@ -10,9 +10,8 @@ LEFT, TOP, ROW, WIDTH = 120, 44, 26, 440
 ratios = {}
 for line in (DOCS / "performance.md").read_text().splitlines():
     cells = [cell.strip() for cell in line.split("|")[1:]]
-    if cells and cells[0] in HEADLINE:
-        ratios.setdefault(cells[0], cells[5:6])
-ratios = {name: float(cells[0].rstrip("x")) for name, cells in ratios.items()}
+    if cells and cells[0] in HEADLINE and cells[0] not in ratios and len(cells) > 5:
+        ratios[cells[0]] = float(cells[5].rstrip("x"))
 scale, height = WIDTH / max(ratios.values()), TOP + ROW * len(ratios) + 10
 parts = [
     f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + WIDTH + 60}" height="{height}"',

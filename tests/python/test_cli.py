@@ -232,8 +232,9 @@ def test_a_closed_pipe_is_quiet(put):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
-def test_colour_only_on_a_terminal(sample):
+def test_colour_and_progress_only_on_a_terminal(sample):
     ours, theirs = os.openpty()
-    subprocess.run(cli_command("count", sample), stdout=theirs, check=True)
-    assert b"\x1b[1m" in os.read(ours, 1000)
+    subprocess.run(cli_command("count", sample), stdout=theirs, stderr=theirs, check=True)
+    shown = os.read(ours, 10_000)
+    assert b"\x1b[1m" in shown and b"counting:   0%|" in shown
     assert "\x1b" not in output("count", sample)

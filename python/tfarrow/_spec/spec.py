@@ -111,6 +111,8 @@ class Spec(Mapping[str, Feature]):
     def from_json(cls, text: str | bytes) -> Spec:
         try:
             parsed = json.loads(text, object_pairs_hook=_without_duplicates)
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise ValueError(f"the spec is not valid JSON: {error}") from None
         except RecursionError:
             raise ValueError("the spec is nested too deeply") from None
         data = json_form.require_object(parsed, "the spec", ["version", "sort_columns", *_MAPS])

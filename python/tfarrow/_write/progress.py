@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 
 from tfarrow._sources.files import File
@@ -19,6 +20,16 @@ def progress_bar(
     from tqdm import tqdm
 
     total = round(sum(file.weight() for file in files))
-    with tqdm(desc=title, total=total, unit="B", unit_scale=True, leave=False, delay=0.2) as bar:
+    # Some terminals report a size of zero, at which tqdm would draw nothing.
+    columns, rows = shutil.get_terminal_size()
+    with tqdm(
+        desc=title,
+        total=total,
+        unit="B",
+        unit_scale=True,
+        leave=False,
+        ncols=columns - 1,
+        nrows=rows,
+    ) as bar:
         # Neighbouring ranges overlap a little, so slightly more is read than is stored.
         yield lambda gained: bar.update(min(gained, total - bar.n))
