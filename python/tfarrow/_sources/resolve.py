@@ -190,13 +190,12 @@ def _warn_of_uneven_shards(store: Store, entries: list[Entry], wanted: str) -> N
         if (shard := SHARD_NAME.fullmatch(entry.path)) and int(shard["count"]) <= _MOST_SHARDS:
             sets[shard["stem"], int(shard["count"])].append(shard)
     for (stem, count), shards in sets.items():
-        name, indices = (
-            printable(f"{store.display(stem)}-*-of-{count:05}"),
-            {int(shard["index"]) for shard in shards},
-        )
+        name = printable(f"{store.display(stem)}-*-of-{count:05}")
+        indices = {int(shard["index"]) for shard in shards}
         pattern = wanted if fnmatchcase(os.path.basename(shards[0][0]), wanted) else "*"
         # Some writers number their shards from 1.
-        absent = set(range(count in indices, count + (count in indices))) - indices
+        first = 1 if count in indices else 0
+        absent = set(range(first, first + count)) - indices
         names = (
             shard_name(os.path.basename(stem), index, count, shards[0]["suffix"])
             for index in absent

@@ -154,10 +154,8 @@ class DirectoryJob:
             if unit not in receipts and (files := splitter.part(unit))
         }
         # One unit of plain files can use every core; a unit of one gzip file only a few.
-        workers = max(
-            min(max((self._settings.get("threads") or os.cpu_count() or 1) // 4, 2), len(waiting)),
-            1,
-        )
+        threads = self._settings.get("threads") or os.cpu_count() or 1
+        workers = min(max(threads // 4, 2), len(waiting) or 1)
         self._settings["concurrent_jobs"] = workers
         left = [file for files in waiting.values() for file in files]
         with (
