@@ -80,6 +80,11 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Gives up soon, since after a fork a lock may be held for ever.
+pub(crate) fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    (0..1000).find_map(|_| mutex.try_lock().ok())
+}
+
 /// Values kept for reuse by whichever thread needs one next. It never waits, so it is fork-safe.
 pub(crate) struct Spares<T>(Mutex<Vec<T>>);
 
@@ -90,16 +95,13 @@ impl<T> Default for Spares<T> {
 }
 
 impl<T> Spares<T> {
-    fn try_with<U>(&self, change: impl FnOnce(&mut Vec<T>) -> U) -> Option<U> {
-        let mut spares = (0..1000).find_map(|_| self.0.try_lock().ok())?;
-        Some(change(&mut spares))
-    }
-
     pub fn take(&self) -> Option<T> {
-        self.try_with(Vec::pop).flatten()
+        try_lock(&self.0)?.pop()
     }
 
     pub fn put(&self, value: T) {
-        self.try_with(|spares| spares.push(value));
+        if let Some(mut spares) = try_lock(&self.0) {
+            spares.push(value);
+        }
     }
 }

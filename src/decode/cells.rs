@@ -1,5 +1,7 @@
 //! What the scanner collects for each feature: its values, still in their wire form.
 
+use super::keys::Spelling;
+use super::record::{Record, part};
 use super::{Key, Kind, text};
 use crate::memory;
 
@@ -21,12 +23,6 @@ pub(crate) fn count_range(cells: &[Cell]) -> Option<(u32, u32)> {
     let first = cells.first()?.end;
     let counts = cells.iter().zip(&cells[1..]).map(|(before, cell)| cell.end - before.end);
     Some(counts.fold((first, first), |(least, most), count| (least.min(count), most.max(count))))
-}
-
-/// The record that is being scanned.
-pub(super) struct Record<'a> {
-    pub index: u32,
-    pub bytes: &'a [u8],
 }
 
 /// Bytes that were left in their record.
@@ -71,9 +67,9 @@ impl Cells {
     pub(super) fn add(&mut self, record: &Record, start: usize, end: usize, count: usize) {
         let length = end - start;
         // A copy of fixed size is a few instructions; one of the exact size is a call.
-        match record.bytes[start..].first_chunk::<32>() {
-            Some(window) if length <= 32 => self.add_short(*window, length),
-            _ if length < BORROWED_FROM => self.copied.extend_from_slice(&record.bytes[start..end]),
+        match length {
+            ..=64 => self.add_short::<64>(*part(record.window(start), 0), length),
+            65..BORROWED_FROM => self.copied.extend_from_slice(&record.bytes[start..end]),
             _ => {
                 let after = self.copied.len() as u32;
                 self.borrowed.push(Borrowed {
@@ -95,6 +91,28 @@ impl Cells {
         prefetch_after(&self.copied);
         self.copied.extend_from_slice(&window);
         self.copied.truncate(kept);
+    }
+
+    /// Adds a whole cell, unless something would have to grow: a call here would slow every caller.
+    #[inline(always)]
+    pub(super) fn try_add_cell(
+        &mut self,
+        row: u32,
+        window: &[u8; 16],
+        length: usize,
+        count: u32,
+    ) -> Option<()> {
+        if self.cells.len() == self.cells.capacity()
+            || self.copied.capacity() - self.copied.len() < 16
+        {
+            return None;
+        }
+        self.values += count;
+        let cell = Cell { row, end: self.values, size: self.size() + length as u32 };
+        prefetch_after(&self.cells);
+        self.cells.push(cell);
+        self.add_short(*window, length);
+        Some(())
     }
 
     pub(super) fn add_with(&mut self, count: usize, write: impl FnOnce(&mut Vec<u8>)) {
@@ -200,6 +218,7 @@ impl Cells {
 pub(crate) struct Slot {
     /// By [`Kind`]. In a feature list, a cell's row is its step, counted over all records.
     pub kinds: [Cells; 3],
+    pub(super) spelling: Spelling<Box<[u8]>>,
     /// One more than the last record that had this key.
     pub(super) stamp: u32,
     /// The first record in which it had no kind.
@@ -210,8 +229,9 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    pub(super) fn new(key: Key) -> Self {
-        Self { kinds: Default::default(), stamp: 0, kindless_from: None, lists: Vec::new(), key }
+    pub(super) fn new(key: Key, spelling: Spelling<Box<[u8]>>) -> Self {
+        let kinds = Default::default();
+        Self { kinds, spelling, stamp: 0, kindless_from: None, lists: Vec::new(), key }
     }
 
     #[inline(always)]

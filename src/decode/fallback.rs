@@ -2,8 +2,10 @@
 
 use prost::Message;
 
-use super::cells::{Record, Slot};
+use super::cells::Slot;
+use super::keys::Spelling;
 use super::messages::{Feature, Features, SequenceExample, Values};
+use super::record::Record;
 use super::scanner::Scanner;
 use super::wire::{self, Encoding, Field};
 use super::{Kind, names};
@@ -72,7 +74,7 @@ impl Scanner {
         is_list: bool,
         record: &Record,
     ) -> Result<Option<&mut Slot>, String> {
-        let mut slot = self.slot(key, key.len(), is_list)?;
+        let mut slot = self.slot(&Spelling::new(key), is_list)?;
         if let Some(slot) = &mut slot {
             slot.forget(record.index);
             slot.stamp = record.index + 1;

@@ -168,6 +168,7 @@ fn numbers<T: ArrowNativeType + Pod>(
     gather(stretches, length, memory, |stretch, out| {
         fill_from_pieces(stretch, &mut out[..stretch.cells.values as usize], &decode);
         if by_row {
+            out[stretch.cells.values as usize..].fill(T::default());
             // From the back, so that no value is overwritten before it has moved.
             for (index, cell) in stretch.cells.cells.iter().enumerate().rev() {
                 out[cell.row as usize] = std::mem::take(&mut out[index]);
@@ -212,6 +213,7 @@ fn validity<'a>(
         .fold((0, 0), |(present, total), (cells, rows)| (present + cells.len(), total + rows));
     (present < rows).then(|| {
         let bits = memory.filled(rows.div_ceil(64), |words: &mut [u64]| {
+            words.fill(0);
             // Keeping the current word in a register avoids waiting for each store to be read back.
             let (mut base, mut index, mut word) = (0, 0, 0);
             for (cells, rows) in parts {
@@ -236,6 +238,7 @@ fn offsets<'a>(
 ) -> OffsetBuffer<i32> {
     let rows: usize = parts.clone().map(|(_, rows)| rows).sum();
     arrays::rising_offsets(memory.filled(rows + 1, |out: &mut [i32]| {
+        out[0] = 0;
         let (mut out, mut base) = (&mut out[1..], 0);
         for (cells, rows) in parts {
             let Some(out) = out.split_off_mut(..rows) else { return };
@@ -268,6 +271,7 @@ fn fill_gap(out: &mut [i32], length: usize, offset: i32) {
 fn value_offsets(stretches: &[Stretch], memory: &Memory) -> OffsetBuffer<i32> {
     let values: usize = stretches.iter().map(|stretch| stretch.cells.values as usize).sum();
     arrays::rising_offsets(memory.filled(values + 1, |out: &mut [i32]| {
+        out[0] = 0;
         let (mut done, mut base) = (1, 0);
         for Stretch { cells, .. } in stretches {
             cells.value_ends(base, &mut out[done..]);

@@ -3,126 +3,132 @@
 
 use std::hash::BuildHasher;
 
-/// A key in the form that is compared: its first and its last eight bytes, which up to a length of
-/// 16 are all of it.
-#[derive(Clone, Copy)]
-pub(super) struct Probe<'a> {
-    ends: [u64; 2],
-    key: &'a [u8],
+use super::cells::Slot;
+
+/// A key up to this long is all in its two ends.
+pub(super) const SHORT_KEY: usize = 32;
+
+/// For each length, the bits of 16 bytes that so many cover.
+static COVERED: [[u64; 2]; SHORT_KEY + 1] = {
+    let (mut masks, mut length) = ([[u64::MAX; 2]; _], 0);
+    while length < 16 {
+        let mask: u128 = (1 << (8 * length)) - 1;
+        masks[length] = [mask as u64, (mask >> 64) as u64];
+        length += 1;
+    }
+    masks
+};
+
+#[inline(always)]
+fn words(bytes: &[u8; 16]) -> [u64; 2] {
+    bytemuck::cast::<_, [[u8; 8]; 2]>(*bytes).map(u64::from_le_bytes)
 }
 
-impl<'a> Probe<'a> {
-    /// The key is the first `length` bytes of `window`; bytes after it allow a whole word to be loaded.
+/// A key in the form that is compared.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Spelling<Bytes> {
+    /// The first 16 bytes, padded with zeros.
+    head: [u64; 2],
+    /// The last 16, if there are more than that.
+    tail: [u64; 2],
+    pub whole: Bytes,
+}
+
+impl<'a> Spelling<&'a [u8]> {
+    pub fn new(whole: &'a [u8]) -> Self {
+        let mut start = [0; 16];
+        start.iter_mut().zip(whole).for_each(|(own, byte)| *own = *byte);
+        Self::in_place(&start, whole)
+    }
+
+    /// `start` is the key's first bytes, and anything after them.
     #[inline(always)]
-    pub fn new(window: &'a [u8], length: usize) -> Self {
-        let key = &window[..length];
-        let ends = match window
-            .get(..length.max(8))
-            .and_then(|words| words.first_chunk().zip(words.last_chunk()))
-        {
-            Some((first, last)) => {
-                let mask = u64::MAX.unbounded_shr(64 - 8 * length.min(8) as u32);
-                [u64::from_le_bytes(*first) & mask, u64::from_le_bytes(*last) & mask]
-            }
-            None => [key.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)); 2],
-        };
-        Self { ends, key }
+    pub fn in_place(start: &[u8; 16], whole: &'a [u8]) -> Self {
+        let ([low, high], mask) = (words(start), COVERED[whole.len().min(SHORT_KEY)]);
+        let tail = whole.last_chunk().filter(|_| whole.len() > 16).map_or([0; 2], words);
+        Self { head: [low & mask[0], high & mask[1]], tail, whole }
+    }
+
+    pub fn to_owned(self) -> Spelling<Box<[u8]>> {
+        Spelling { head: self.head, tail: self.tail, whole: self.whole.into() }
+    }
+
+    #[inline(always)]
+    fn equals(&self, known: &Spelling<Box<[u8]>>) -> bool {
+        let same = |a: [u64; 2], b: [u64; 2]| a[0] == b[0] && a[1] == b[1];
+        same(self.head, known.head)
+            && self.whole.len() == known.whole.len()
+            && (self.whole.len() <= 16 || same(self.tail, known.tail))
+            && (self.whole.len() <= SHORT_KEY || *self.whole == *known.whole)
     }
 }
 
-#[derive(Clone, Copy, Default)]
-struct Bucket {
-    ends: [u64; 2],
-    length: u32,
-    /// One more than the slot; zero marks an empty bucket.
-    slot: u32,
-    /// Where the whole key is in `spellings`.
-    spelling: usize,
-}
-
-pub(super) struct KeyTable {
-    /// A power of two long and at most a quarter full, so that the first probe nearly always decides.
-    buckets: Vec<Bucket>,
+/// The keys of one of a record's two maps.
+pub(super) struct KeyIndex {
+    /// Slot numbers. A power of two long, and so empty that the first probe nearly always decides.
+    buckets: Vec<u32>,
     len: usize,
-    spellings: Vec<u8>,
     /// Random, so that no file can be made to collide.
     seeds: [u64; 2],
 }
 
-#[inline(always)]
-fn mix(a: u64, b: u64) -> u64 {
-    let product = u128::from(a) * u128::from(b);
-    (product >> 64) as u64 ^ product as u64
-}
+const EMPTY: u32 = u32::MAX;
 
-impl Default for KeyTable {
+impl Default for KeyIndex {
     fn default() -> Self {
         let random = foldhash::quality::RandomState::default();
-        Self {
-            buckets: vec![Bucket::default(); 8],
-            len: 0,
-            spellings: Vec::new(),
-            seeds: [random.hash_one(0), random.hash_one(1)],
-        }
+        Self { buckets: vec![EMPTY; 64], len: 0, seeds: [random.hash_one(0), random.hash_one(1)] }
     }
 }
 
-impl KeyTable {
+impl KeyIndex {
     #[inline(always)]
-    fn home(&self, probe: &Probe) -> usize {
-        let mut hash = mix(probe.ends[0] ^ self.seeds[0], probe.ends[1] ^ self.seeds[1]);
-        if probe.key.len() > 16 {
-            for word in probe.key[8..probe.key.len() - 1].as_chunks().0 {
-                hash = mix(hash ^ u64::from_le_bytes(*word), self.seeds[1]);
-            }
+    fn home(&self, key: &Spelling<&[u8]>) -> usize {
+        let mix = |hash: u64, [low, high]: [u64; 2]| {
+            let product = u128::from(low ^ self.seeds[0] ^ hash) * u128::from(high ^ self.seeds[1]);
+            (product >> 64) as u64 ^ product as u64
+        };
+        let mut hash = mix(0, key.head);
+        if key.whole.len() > 16 {
+            let middle = key.whole[16..(key.whole.len() - 1).max(16)].as_chunks().0;
+            hash = middle.iter().map(words).fold(mix(hash, key.tail), mix);
         }
-        (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize
+        hash as usize
     }
 
     #[inline(always)]
-    pub fn find(&self, probe: &Probe) -> Option<usize> {
-        let mut index = self.home(probe);
+    pub fn find(&self, key: &Spelling<&[u8]>, slots: &[Slot]) -> Option<usize> {
+        let mut at = self.home(key);
         loop {
-            let bucket = &self.buckets[index & (self.buckets.len() - 1)];
-            let slot = bucket.slot.checked_sub(1)?;
-            let differs = (bucket.ends[0] ^ probe.ends[0])
-                | (bucket.ends[1] ^ probe.ends[1])
-                | (u64::from(bucket.length) ^ probe.key.len() as u64);
-            if differs == 0 && (probe.key.len() <= 16 || self.spelling(bucket) == probe.key) {
-                return Some(slot as usize);
+            let index = *self.buckets.get(at & self.buckets.len().wrapping_sub(1))? as usize;
+            if key.equals(&slots.get(index)?.spelling) {
+                return Some(index);
             }
-            index += 1;
+            std::hint::cold_path();
+            at += 1;
         }
     }
 
-    fn spelling(&self, bucket: &Bucket) -> &[u8] {
-        &self.spellings[bucket.spelling..][..bucket.length as usize]
-    }
-
-    pub fn insert(&mut self, key: &[u8], slot: usize) {
+    /// Takes note of the last of `slots`.
+    pub fn add_last(&mut self, slots: &[Slot]) {
         self.len += 1;
-        // A small table can afford to be emptier still.
-        let needed = (self.len * 16).min(4096).max(self.len * 4).next_power_of_two();
+        let needed = (self.len * 64).min(4096).max(self.len * 16).next_power_of_two();
         if needed > self.buckets.len() {
-            let old = std::mem::replace(&mut self.buckets, vec![Bucket::default(); needed]);
-            old.into_iter().filter(|bucket| bucket.slot > 0).for_each(|bucket| self.place(bucket));
+            let old = std::mem::replace(&mut self.buckets, vec![EMPTY; needed]);
+            old.into_iter()
+                .filter(|&index| index != EMPTY)
+                .for_each(|index| self.place(index, slots));
         }
-        let spelling = self.spellings.len();
-        self.spellings.extend_from_slice(key);
-        self.place(Bucket {
-            ends: Probe::new(key, key.len()).ends,
-            length: key.len() as u32,
-            slot: slot as u32 + 1,
-            spelling,
-        });
+        self.place(slots.len() as u32 - 1, slots);
     }
 
-    fn place(&mut self, bucket: Bucket) {
+    fn place(&mut self, index: u32, slots: &[Slot]) {
         let mask = self.buckets.len() - 1;
-        let mut index = self.home(&Probe { ends: bucket.ends, key: self.spelling(&bucket) });
-        while self.buckets[index & mask].slot > 0 {
-            index += 1;
+        let mut at = self.home(&Spelling::new(&slots[index as usize].spelling.whole));
+        while self.buckets[at & mask] != EMPTY {
+            at += 1;
         }
-        self.buckets[index & mask] = bucket;
+        self.buckets[at & mask] = index;
     }
 }

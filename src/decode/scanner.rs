@@ -3,11 +3,13 @@
 //! It never reports an error. At anything that it does not recognise it returns `None`, and
 //! `fallback` has prost decide what the record means.
 
-use super::cells::{Record, Slot};
-use super::keys::{KeyTable, Probe};
+use super::cells::{Cells, Slot};
+use super::keys::{KeyIndex, Spelling};
+use super::record::{Record, part};
 use super::wire::{FIELD_1, FIELD_2, field_at};
-use super::{Key, Kind, names, varint};
+use super::{Key, Kind, names, short, varint};
 use crate::error::{Fault, Faulty};
+use crate::memory;
 
 /// Which features a scanner collects.
 #[derive(Clone, Default)]
@@ -23,7 +25,7 @@ pub(crate) struct Selection {
 pub(crate) struct Scanner {
     pub slots: Vec<Slot>,
     /// For features, and for feature lists.
-    tables: [KeyTable; 2],
+    indexes: [KeyIndex; 2],
     discover_up_to: Option<usize>,
     pub(super) is_strict: bool,
     pub(super) reads_lists: bool,
@@ -47,7 +49,7 @@ impl Scanner {
             is_strict || discover_up_to.is_some() || keys.iter().any(|key| key.is_list);
         let mut scanner = Self {
             slots: Vec::new(),
-            tables: Default::default(),
+            indexes: Default::default(),
             discover_up_to,
             is_strict,
             reads_lists,
@@ -65,8 +67,13 @@ impl Scanner {
         if records.iter().map(|record| record.len() + 1).sum::<usize>() > 1 << 31 {
             return Err(Fault::too_large());
         }
-        for (index, &bytes) in records.iter().enumerate() {
-            let record = &Record { index: index as u32, bytes };
+        let [mut record, mut next] = [&mut Record::empty(), &mut Record::empty()];
+        next.set(0, records.first().copied().unwrap_or_default());
+        for index in 1..=records.len() {
+            // One ahead, since bytes that have only just been copied are slow to read.
+            std::mem::swap(&mut record, &mut next);
+            next.set(index, records.get(index).copied().unwrap_or_default());
+            records.get(index + 5).inspect(|upcoming| prefetch(upcoming));
             if self.record(record).is_none() {
                 self.decode_with_prost(record)?;
             }
@@ -75,26 +82,24 @@ impl Scanner {
     }
 
     fn add_slot(&mut self, spelling: &[u8], key: Key) -> usize {
-        self.tables[usize::from(key.is_list)].insert(spelling, self.slots.len());
-        self.slots.push(Slot::new(key));
+        let index = &mut self.indexes[usize::from(key.is_list)];
+        self.slots.push(Slot::new(key, Spelling::new(spelling).to_owned()));
+        index.add_last(&self.slots);
         self.slots.len() - 1
     }
 
-    /// The slot of the key in the first `length` bytes of `window`, if that feature is wanted.
+    /// The slot of a key, if that feature is wanted.
     #[inline(always)]
     pub(super) fn slot(
         &mut self,
-        window: &[u8],
-        length: usize,
+        key: &Spelling<&[u8]>,
         is_list: bool,
     ) -> Result<Option<&mut Slot>, TooManyKeys> {
-        let index = match (
-            self.tables[usize::from(is_list)].find(&Probe::new(window, length)),
-            self.discover_up_to,
-        ) {
+        let found = self.indexes[usize::from(is_list)].find(key, &self.slots);
+        let index = match (found, self.discover_up_to) {
             (Some(index), _) => index,
             (None, None) => return Ok(None),
-            (None, Some(limit)) => self.discover(&window[..length], is_list, limit)?,
+            (None, Some(limit)) => self.discover(key.whole, is_list, limit)?,
         };
         Ok(Some(&mut self.slots[index]))
     }
@@ -136,61 +141,80 @@ impl Scanner {
         mut at: usize,
         end: usize,
     ) -> Option<()> {
-        let bytes = record.bytes;
         while at < end {
-            // Nearly every entry is short, so that its two lengths are single bytes.
-            let (key, key_end, value, entry_end) = match *bytes.get(at..end)? {
-                [FIELD_1, size @ ..128, FIELD_1, length @ ..128, ..]
-                    if bytes.get(at + 4 + length as usize..).and_then(<[u8]>::first_chunk)
-                        == Some(&[FIELD_2, size.wrapping_sub(length + 4)])
-                        && size >= length + 4 =>
-                {
-                    let key_end = at + 4 + length as usize;
-                    (at + 4, key_end, key_end + 2, at + 2 + size as usize)
+            if !IS_LIST {
+                at = short::entries(
+                    &self.indexes[0],
+                    &mut self.slots,
+                    self.discover_up_to.is_none(),
+                    record,
+                    at,
+                    end,
+                );
+                if at >= end {
+                    break;
                 }
-                _ => long_entry(bytes, at)?,
-            };
-            at = (entry_end <= end).then_some(entry_end)?;
-            let Some(slot) = self.slot(&bytes[key..], key_end - key, IS_LIST).ok()? else {
-                continue;
-            };
-            if std::mem::replace(&mut slot.stamp, record.index + 1) == record.index + 1 {
-                return None;
             }
-            if IS_LIST {
-                steps(slot, record, value, entry_end)?;
-            } else {
-                feature(slot, record.index, record, value, entry_end)?;
-            }
+            at = self.any_entry(record, at, IS_LIST)?;
         }
-        Some(())
+        (at == end).then_some(())
+    }
+
+    #[inline(never)]
+    fn any_entry(&mut self, record: &Record, at: usize, is_list: bool) -> Option<usize> {
+        let (key, key_end, end) = long_entry(record.bytes, at)?;
+        let value = contents(record.bytes, FIELD_2, key_end, end)?;
+        let key = Spelling::in_place(part(record.window(key), 0), &record.bytes[key..key_end]);
+        let Some(slot) = self.slot(&key, is_list).ok()? else { return Some(end) };
+        if std::mem::replace(&mut slot.stamp, record.index + 1) == record.index + 1 {
+            return None;
+        }
+        match is_list {
+            true => steps(slot, record, value, end)?,
+            false => any_feature(slot, record.index, record, value, end)?,
+        }
+        Some(end)
     }
 }
 
-/// Where the key starts and ends, and where the value does.
-#[inline(never)]
-fn long_entry(bytes: &[u8], at: usize) -> Option<(usize, usize, usize, usize)> {
+/// Records that were given in memory are seldom in the cache. Of a long one, little is scanned.
+#[inline(always)]
+fn prefetch(record: &[u8]) {
+    let scanned = if record.len() <= 2048 { record } else { &record[..256] };
+    scanned.chunks(64).for_each(|line| memory::prefetch(line.as_ptr()));
+    [1, 64]
+        .into_iter()
+        .for_each(|back| memory::prefetch(record.as_ptr_range().end.wrapping_sub(back)));
+}
+
+/// Where the key starts and ends, and where the entry ends.
+#[inline(always)]
+fn long_entry(bytes: &[u8], at: usize) -> Option<(usize, usize, usize)> {
     let (FIELD_1, entry, entry_end) = field_at(bytes, at)? else { return None };
     let (FIELD_1, key, key_end) = field_at(bytes, entry)? else { return None };
-    let (FIELD_2, value, value_end) = field_at(bytes, key_end)? else { return None };
-    (value_end == entry_end).then_some((key, key_end, value, value_end))
+    Some((key, key_end, entry_end))
+}
+
+/// Where the contents start of the one field, with this tag, that spans from `at` to `end`.
+#[inline(always)]
+fn contents(bytes: &[u8], tag: u8, at: usize, end: usize) -> Option<usize> {
+    let (found, start, field_end) = field_at(bytes, at)?;
+    (found == tag && field_end == end && end <= bytes.len()).then_some(start)
 }
 
 #[inline(never)]
 fn steps(slot: &mut Slot, record: &Record, mut at: usize, end: usize) -> Option<()> {
     let mut step = slot.steps();
     while at < end {
-        let (FIELD_1, start, step_end) =
-            field_at(record.bytes, at).filter(|field| field.2 <= end)?
-        else {
-            return None;
-        };
-        feature(slot, step, record, start, step_end)?;
-        step += 1;
-        at = step_end;
+        at = short::steps(slot, &mut step, record, at, end);
+        if at < end {
+            let (FIELD_1, start, step_end) = field_at(record.bytes, at)? else { return None };
+            any_feature(slot, step, record, start, step_end)?;
+            (at, step) = (step_end, step + 1);
+        }
     }
     slot.end_list(record.index, step);
-    Some(())
+    (at == end).then_some(())
 }
 
 #[inline(always)]
@@ -201,32 +225,6 @@ fn kind_of(tag: u8) -> Option<Kind> {
         0x1a => Some(Kind::Int64),
         _ => None,
     }
-}
-
-/// The commonest feature by far holds one chunk of at most eight bytes, which is handled as a word.
-#[inline(always)]
-fn feature(slot: &mut Slot, row: u32, record: &Record, at: usize, end: usize) -> Option<()> {
-    let before_end = record.bytes.get(..end)?;
-    let length = (end - at).wrapping_sub(4);
-    if (1..=8).contains(&length)
-        && let (Some(&header), Some(&word)) =
-            (before_end[at..].first_chunk(), before_end.last_chunk())
-        && u32::from_le_bytes(header) >> 8
-            == u32::from_le_bytes([2, FIELD_1, 0, 0]) + length as u32 * 0x01_00_01
-    {
-        let kind = kind_of(header[0])?;
-        let count = match kind {
-            Kind::Bytes => 1,
-            Kind::Float => length.is_multiple_of(4).then_some(length / 4)?,
-            Kind::Int64 => varint::count_short(word, length)?,
-        };
-        let cells = slot.of(kind);
-        cells.add_short((u64::from_le_bytes(word) >> (64 - 8 * length)).to_le_bytes(), length);
-        cells.values += count as u32;
-        cells.end_cell(row);
-        return Some(());
-    }
-    any_feature(slot, row, record, at, end)
 }
 
 #[inline(never)]
@@ -260,14 +258,23 @@ fn any_feature(slot: &mut Slot, row: u32, record: &Record, at: usize, end: usize
                 cells.values += 1;
                 at + 5
             }
-            (0x08, Kind::Int64) => {
-                let value_end = at + 1 + varint::length_of_first(&bytes[at + 1..])?;
-                cells.add(record, at + 1, value_end, 1);
-                value_end
-            }
+            (0x08, Kind::Int64) => unpacked_integers(cells, record, at, end)?,
             _ => return None,
         };
     }
     cells.end_cell(row);
-    Some(())
+    (at == end).then_some(())
+}
+
+/// Takes the values that each have a tag of their own, and returns where they end.
+#[inline(never)]
+fn unpacked_integers(cells: &mut Cells, record: &Record, at: usize, end: usize) -> Option<usize> {
+    let stop = record.walk(at, end, |window| {
+        let value = (window[0] == 0x08).then_some(part(window, 1))?;
+        let length = varint::length_of_first(value)?;
+        cells.add_short(*value, length);
+        cells.values += 1;
+        Some(1 + length)
+    });
+    (stop > at).then_some(stop)
 }

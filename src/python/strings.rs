@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
 use crate::error::Result;
+use crate::memory;
 use crate::ops::Effort;
 use crate::options::POLL_INTERVAL;
 use crate::threads;
@@ -45,7 +46,12 @@ impl<'py> Strings<'py> {
         match self {
             Self::Objects(tuple) => {
                 slices.reserve(tuple.len());
+                // The objects lie far apart, and asking each for its size would wait for it in turn.
+                let mut ahead = tuple.iter_borrowed().skip(16);
                 for item in tuple.iter_borrowed() {
+                    if let Some(upcoming) = ahead.next() {
+                        memory::prefetch(upcoming.as_ptr().wrapping_add(1).cast());
+                    }
                     slices.push(match item.extract::<&[u8]>() {
                         Ok(bytes) => bytes,
                         Err(_) => item

@@ -171,6 +171,52 @@ impl std::io::Write for Shared {
     }
 }
 
+fn plain_field(number: u64, contents: &[u8]) -> Vec<u8> {
+    [&varint(number << 3 | 2, 0), &varint(contents.len() as u64, 0), contents].concat()
+}
+
+/// A record with one chunk of values under `key`, both as a feature and as two steps.
+fn short_record(key: &[u8], kind: u64, chunk: &[u8]) -> Vec<u8> {
+    let feature = plain_field(kind, &plain_field(1, chunk));
+    let map = |value: &[u8]| plain_field(1, &[plain_field(1, key), plain_field(2, value)].concat());
+    let steps = plain_field(1, &feature).repeat(2);
+    [plain_field(1, &map(&feature)), plain_field(2, &map(&steps))].concat()
+}
+
+/// The inner loops take over only once a feature has been seen.
+fn assert_equals_prost_when_warm(key: &[u8], kind: u64, record: &[u8]) {
+    let usual = short_record(key, kind, &[1; 4]);
+    assert_equals_prost(&[&usual, record, &usual]);
+}
+
+#[test]
+fn short_chunks_equal_prost_wherever_their_varints_end() {
+    for (kind, length) in (1..=3).flat_map(|kind| (0..=18).map(move |length| (kind, length))) {
+        for (first, run, last) in (0..=length).flat_map(|first| {
+            [(first, 1, 5), (first, 8, 2), (first, 9, 1), (first, 9, 2), (first, 10, 0)]
+        }) {
+            let byte = |at| if (first..first + run).contains(&at) { 0x81 } else { last };
+            let chunk: Vec<u8> = (0..length).map(byte).collect();
+            assert_equals_prost_when_warm(b"k", kind, &short_record(b"k", kind, &chunk));
+        }
+    }
+}
+
+#[test]
+fn short_entries_equal_prost_with_any_one_byte_changed() {
+    for (length, kind) in [0, 1, 8, 15, 16, 17, 31, 32, 33, 49].into_iter().zip((1..=3).cycle()) {
+        let key = vec![b'k'; length];
+        let record = short_record(&key, kind, &[1, 2, 3, 4]);
+        for (at, flip) in
+            (0..record.len()).flat_map(|at| [1, 4, 8, 0x20, 0x80].map(|flip| (at, flip)))
+        {
+            let mut changed = record.clone();
+            changed[at] ^= flip;
+            assert_equals_prost_when_warm(&key, kind, &changed);
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(300))]
 

@@ -34,6 +34,7 @@ pub(super) fn count(bytes: &[u8]) -> Option<usize> {
     let (mut total, mut overflows, mut before) = (0, 0, 0);
     // A fixed step lets the next load start before this one has arrived.
     for step in bytes.chunks(64) {
+        crate::memory::prefetch(step.as_ptr().wrapping_add(512));
         let (chunk, ends) = load(step);
         // A tenth byte among the first nine here follows bytes of the step before.
         let tenths = tenth_bytes(!ends) | tenth_bytes(!ends << 9 | before >> 55) >> 9;

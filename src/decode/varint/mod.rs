@@ -20,20 +20,9 @@ pub fn count(bytes: &[u8]) -> Option<usize> {
     portable::count(bytes)
 }
 
-/// [`count`] for the last `length` bytes of `word`, from 1 to 8, without branching on them.
+/// The size of the varint at the start of `window`, if it is a valid one.
 #[inline(always)]
-pub(crate) fn count_short(word: [u8; 8], length: usize) -> Option<usize> {
-    let ends = !u64::from_le_bytes(word) & CONTINUES << (64 - 8 * length);
-    (ends >> 63 == 1).then_some(((ends >> 7).wrapping_mul(0x0101_0101_0101_0101) >> 56) as usize)
-}
-
-/// The size of the varint at the start of `bytes`, if it is a valid one.
-#[inline(always)]
-pub(crate) fn length_of_first(bytes: &[u8]) -> Option<usize> {
-    let Some(window) = bytes.first_chunk::<16>() else {
-        let mut rest = bytes;
-        return super::wire::read_varint(&mut rest).map(|_| bytes.len() - rest.len());
-    };
+pub(crate) fn length_of_first(window: &[u8; 16]) -> Option<usize> {
     let last = (!u128::from_le_bytes(*window) & u128::from_le_bytes([0x80; 16])).trailing_zeros()
         as usize
         / 8;
@@ -71,16 +60,11 @@ mod tests {
         let length = expected.as_ref().map(Vec::len);
         assert_eq!(count(bytes), length);
         assert_eq!(portable::count(bytes), length);
-        if (1..=8).contains(&bytes.len()) {
-            let mut word = [0x55; 8];
-            word[8 - bytes.len()..].copy_from_slice(bytes);
-            assert_eq!(count_short(word, bytes.len()), length);
+        if let Some(window) = bytes.first_chunk() {
+            let mut rest = bytes;
+            let first = wire::read_varint(&mut rest).map(|_| bytes.len() - rest.len());
+            assert_eq!(length_of_first(window), first);
         }
-        let mut rest = bytes;
-        assert_eq!(
-            length_of_first(bytes),
-            wire::read_varint(&mut rest).map(|_| bytes.len() - rest.len())
-        );
         let Some(expected) = expected else { return };
         for (kernel, room) in
             [decode, portable::decode].into_iter().flat_map(|kernel| [(kernel, 0), (kernel, 70)])

@@ -1,0 +1,65 @@
+//! The record that is being scanned.
+
+/// Enough for an entry with a key of up to 32 bytes and a short value.
+pub(super) const WINDOW: usize = 64;
+
+/// Bytes from some point of a record on. Those past the record's end mean nothing.
+pub(super) type Window = [u8; WINDOW];
+
+pub(super) struct Record<'a> {
+    pub index: u32,
+    pub bytes: &'a [u8],
+    /// The last bytes, ending in the middle.
+    tail: [u8; 2 * WINDOW],
+}
+
+impl<'a> Record<'a> {
+    pub fn empty() -> Self {
+        Self { index: 0, bytes: &[], tail: [0; _] }
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, index: usize, bytes: &'a [u8]) {
+        (self.index, self.bytes) = (index as u32, bytes);
+        match bytes.last_chunk::<WINDOW>() {
+            Some(last) => self.tail[..WINDOW].copy_from_slice(last),
+            None => self.tail[WINDOW - bytes.len()..WINDOW].copy_from_slice(bytes),
+        }
+    }
+
+    /// With a fixed size, whole words can be read from it without checking any bounds.
+    #[inline(always)]
+    pub fn window(&self, at: usize) -> &Window {
+        let rest = &self.bytes[at..];
+        rest.first_chunk().unwrap_or_else(|| part(&self.tail, WINDOW - rest.len()))
+    }
+
+    /// Gives `step` the window at `at`, and moves on by what it returns, until that is `None` or
+    /// `end` is reached or passed. Returns where it stopped.
+    #[inline(always)]
+    pub fn walk(
+        &self,
+        mut at: usize,
+        end: usize,
+        mut step: impl FnMut(&Window) -> Option<usize>,
+    ) -> usize {
+        while at < end {
+            let rest = &self.bytes[at..];
+            let rest = if rest.len() >= WINDOW { rest } else { &self.tail[WINDOW - rest.len()..] };
+            let mut rest = &rest[..rest.len().min(end - at + WINDOW - 1)];
+            let last = at + rest.len();
+            while let Some(window) = rest.first_chunk() {
+                let Some(size) = step(window) else { return last - rest.len() };
+                rest = &rest[size..];
+            }
+            at = last - rest.len();
+        }
+        at
+    }
+}
+
+/// The `N` bytes at `at`, which must be there.
+#[inline(always)]
+pub(super) fn part<const N: usize>(bytes: &[u8], at: usize) -> &[u8; N] {
+    &bytes[at..at + N].as_chunks().0[0]
+}

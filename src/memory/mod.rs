@@ -1,0 +1,153 @@
+//! Output buffers. Faulting in fresh 4 KiB pages costs more than decoding, so large results are
+//! put on huge pages.
+
+#[cfg_attr(not(target_os = "linux"), path = "no_pages.rs")]
+mod pages;
+
+use std::ptr::NonNull;
+use std::sync::{Arc, Mutex};
+
+use arrow_buffer::{ArrowNativeType, Buffer, ScalarBuffer};
+use bytemuck::Pod;
+
+use self::pages::Pages;
+use crate::threads::lock;
+
+const HUGE_PAGE: usize = 2 << 20;
+const SLAB: usize = 32 << 20;
+
+/// Where a batch's buffers come from.
+#[derive(Default)]
+pub(crate) enum Memory {
+    /// Each is an allocation of its own, freed as soon as its column is.
+    #[default]
+    Separate,
+    /// Cut from shared slabs, each freed with its last buffer. For tables that are kept whole.
+    Slabs(Mutex<Option<Piece>>),
+}
+
+impl Memory {
+    pub fn slabs() -> Self {
+        Self::Slabs(Mutex::default())
+    }
+
+    /// A buffer of `len` values. `fill` must write them all, and before it reads them.
+    pub fn filled<T: ArrowNativeType + Pod>(
+        &self,
+        len: usize,
+        fill: impl FnOnce(&mut [T]),
+    ) -> ScalarBuffer<T> {
+        let size = len * size_of::<T>();
+        let piece = match self {
+            Self::Slabs(slab) if size >= 256 => cut(&mut lock(slab), size),
+            Self::Separate if size >= HUGE_PAGE * 3 / 4 => Piece::new(size),
+            _ => None,
+        };
+        let fill = |values: &mut [T]| {
+            // So that tests see a value that was left as it was.
+            if cfg!(debug_assertions) {
+                bytemuck::cast_slice_mut(values).fill(0xa5_u8);
+            }
+            fill(values);
+        };
+        match piece {
+            Some(piece) => {
+                piece.into_buffer(size, |bytes| fill(bytemuck::cast_slice_mut(bytes))).into()
+            }
+            None => {
+                let mut values = zeros(len);
+                fill(&mut values);
+                values.into()
+            }
+        }
+    }
+}
+
+/// A range of some pages that no other piece overlaps.
+pub(crate) struct Piece {
+    pages: Arc<Pages>,
+    range: std::ops::Range<usize>,
+}
+
+impl Piece {
+    fn new(size: usize) -> Option<Self> {
+        let pages = Pages::new(size)?;
+        Some(Self { range: 0..pages.extent().1, pages: Arc::new(pages) })
+    }
+
+    fn split_to(&mut self, size: usize) -> Option<Self> {
+        let range = self.range.start..self.range.start + size;
+        self.range.start = (range.end <= self.range.end).then_some(range.end)?;
+        Some(Self { pages: self.pages.clone(), range })
+    }
+
+    fn into_buffer(self, size: usize, fill: impl FnOnce(&mut [u8])) -> Buffer {
+        assert!(size <= self.range.len());
+        let start = self.pages.extent().0.wrapping_add(self.range.start);
+        // SAFETY: the bytes are mapped while `pages` lives, and only this piece has them. The
+        // mutable slice is gone before the buffer is made.
+        unsafe {
+            fill(std::slice::from_raw_parts_mut(start, size));
+            Buffer::from_custom_allocation(NonNull::new_unchecked(start), size, self.pages)
+        }
+    }
+}
+
+fn cut(slab: &mut Option<Piece>, size: usize) -> Option<Piece> {
+    let padded = size.next_multiple_of(64);
+    slab.as_mut()
+        .and_then(|slab| slab.split_to(padded))
+        .or_else(|| slab.insert(Piece::new(padded.max(SLAB))?).split_to(padded))
+}
+
+pub(crate) fn zeros<T: Pod>(len: usize) -> Vec<T> {
+    let mut values = vec![T::zeroed(); len];
+    prefer_huge_pages(bytemuck::cast_slice_mut(&mut values));
+    values
+}
+
+/// A hint only: the contents stay as they are.
+pub(crate) fn prefer_huge_pages(bytes: &mut [u8]) {
+    let skip = bytes.as_ptr().align_offset(HUGE_PAGE).min(bytes.len());
+    let whole = (bytes.len() - skip) / HUGE_PAGE * HUGE_PAGE;
+    let _pages = &mut bytes[skip..skip + whole];
+    #[cfg(target_os = "linux")]
+    if whole > 0 {
+        // SAFETY: the range is page-aligned and ours alone, and this advice changes no contents.
+        unsafe { libc::madvise(_pages.as_mut_ptr().cast(), whole, libc::MADV_HUGEPAGE) };
+    }
+}
+
+/// A hint that the byte at this address will be needed soon.
+#[inline(always)]
+pub(crate) fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE, and a prefetch accesses nothing, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buffers_equal_plain_vectors_also_in_reused_pages() {
+        let counting = |len: usize, round: i64| (0..len as i64).map(move |index| index * round);
+        for (round, memory) in
+            (1..).zip([Memory::Separate, Memory::slabs(), Memory::Separate, Memory::slabs()])
+        {
+            let lengths = [0, 1, 33, 1000, 300_000, 5 << 20, 77, 300_001];
+            let buffers = lengths.map(|len| {
+                memory.filled(len, |out| {
+                    out.iter_mut().zip(counting(len, round)).for_each(|(own, value)| *own = value)
+                })
+            });
+            drop(memory);
+            for (len, buffer) in lengths.into_iter().zip(buffers) {
+                assert!(buffer.iter().copied().eq(counting(len, round)));
+            }
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Stands in for `pages` on systems that give no huge pages on request.
+
+pub(super) enum Pages {}
+
+impl Pages {
+    pub fn new(_size: usize) -> Option<Self> {
+        None
+    }
+
+    pub fn extent(&self) -> (*mut u8, usize) {
+        match *self {}
+    }
+}
