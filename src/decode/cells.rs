@@ -44,6 +44,7 @@ pub(crate) struct Cells {
     copied: Vec<u8>,
     pub values: u32,
     borrowed_size: u32,
+    may_have_empty_cells: bool,
     borrowed: Vec<Borrowed>,
     /// Where each bytes value ends that is not the last of its cell, and that cell's row.
     inner_ends: Vec<(u32, u32)>,
@@ -108,6 +109,7 @@ impl Cells {
             return None;
         }
         self.values += count;
+        self.may_have_empty_cells |= count == 0;
         let cell = Cell { row, end: self.values, size: self.size() + length as u32 };
         prefetch_after(&self.cells);
         self.cells.push(cell);
@@ -128,6 +130,7 @@ impl Cells {
 
     #[inline(always)]
     pub(super) fn end_cell(&mut self, row: u32) {
+        self.may_have_empty_cells |= self.cells.last().map_or(0, |cell| cell.end) == self.values;
         prefetch_after(&self.cells);
         self.cells.push(Cell { row, end: self.values, size: self.size() });
     }
@@ -149,7 +152,15 @@ impl Cells {
         self.copied.clear();
         self.inner_ends.clear();
         self.borrowed.clear();
-        (self.values, self.borrowed_size) = (0, 0);
+        (self.values, self.borrowed_size, self.may_have_empty_cells) = (0, 0, false);
+    }
+
+    /// As [`count_range`], but at once for scalars.
+    pub fn count_range(&self) -> Option<(u32, u32)> {
+        match self.values as usize == self.cells.len() && !self.may_have_empty_cells {
+            true => self.cells.first().map(|_| (1, 1)),
+            false => count_range(&self.cells),
+        }
     }
 
     /// Writes where each bytes value ends, plus `base`.

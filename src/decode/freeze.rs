@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray, Float32Array, Int64Array};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow_schema::DataType;
 use bytemuck::Pod;
 
-use super::cells::{Cell, Cells, Slot, count_range};
+use super::cells::{Cell, Cells, Slot};
 use super::scanner::Scanner;
-use super::{Kind, varint};
+use super::{Kind, text, varint};
 use crate::arrays;
 use crate::error::{Fault, Faulty};
 use crate::memory::Memory;
@@ -32,12 +34,23 @@ pub(crate) struct Frozen {
     pub steps: Option<(OffsetBuffer<i32>, Option<NullBuffer>)>,
 }
 
+impl Frozen {
+    pub fn has_strings(&self) -> bool {
+        self.kinds[Kind::Bytes as usize].as_ref().is_some_and(|array| match array.data_type() {
+            DataType::List(item) | DataType::FixedSizeList(item, _) => item.data_type().is_string(),
+            other => other.is_string(),
+        })
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Layout {
     List,
     /// Bare values if no row has another count than 1, a fixed-size list if all have one larger
     /// count, and otherwise a list.
     Tightest,
+    /// The tightest, with strings in place of bytes if all of them are text.
+    Inferred,
 }
 
 /// The cells of one part, and how many rows it spans.
@@ -88,11 +101,16 @@ fn column(stretches: &[Stretch], kind: Kind, layout: Layout, memory: &Memory) ->
     let cells = || stretches.iter().map(|stretch| (&stretch.cells.cells[..], stretch.rows));
     checked_total(stretches.iter().map(|stretch| stretch.cells.values as usize))?;
     let nulls = validity(cells(), memory);
-    let width = if layout == Layout::Tightest { common_count(stretches) } else { None };
+    let width = if layout == Layout::List { None } else { common_count(stretches) };
+    let values = |nulls| {
+        let values = values(stretches, kind, nulls, memory)?;
+        let bytes = values.as_binary_opt().filter(|_| layout == Layout::Inferred);
+        Faulty::Ok(bytes.and_then(text::to_text).map_or(values, |strings| Arc::new(strings)))
+    };
     if width == Some(1) {
-        return values(stretches, kind, nulls, memory);
+        return values(nulls);
     }
-    let values = values(stretches, kind, None, memory)?;
+    let values = values(None)?;
     Ok(match width {
         Some(width @ 2..) if nulls.is_none() => {
             arrays::fixed_list(values, width as usize, cells().map(|(_, rows)| rows).sum(), None)?
@@ -105,7 +123,7 @@ fn common_count(stretches: &[Stretch]) -> Option<u32> {
     let width = stretches.iter().find_map(|stretch| stretch.cells.cells.first())?.end;
     let is_even = |cells: &Cells| {
         u64::from(cells.values) == cells.cells.len() as u64 * u64::from(width)
-            && count_range(&cells.cells).is_none_or(|range| range == (width, width))
+            && cells.count_range().is_none_or(|range| range == (width, width))
     };
     stretches.iter().all(|stretch| is_even(stretch.cells)).then_some(width)
 }

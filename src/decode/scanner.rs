@@ -81,6 +81,11 @@ impl Scanner {
         Ok(())
     }
 
+    /// Those whose keys the records have, each with its number.
+    pub fn used_slots(&self) -> impl Iterator<Item = (usize, &Slot)> {
+        self.slots.iter().enumerate().filter(|(_, slot)| slot.first_record().is_some())
+    }
+
     fn add_slot(&mut self, spelling: &[u8], key: Key) -> usize {
         let index = &mut self.indexes[usize::from(key.is_list)];
         self.slots.push(Slot::new(key, Spelling::new(spelling).to_owned()));

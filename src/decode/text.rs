@@ -15,21 +15,37 @@ fn is_utf8(bytes: &[u8], mut borders: impl Iterator<Item = usize>) -> bool {
                 .is_ok_and(|text| borders.all(|at| text.is_char_boundary(at)))
 }
 
+fn has_no_nul(bytes: &[u8]) -> bool {
+    memchr::memchr(0, bytes).is_none()
+}
+
 /// The test of inference, for values that lie end to end and meet at `borders`.
 pub(crate) fn is_text(bytes: &[u8], borders: impl Iterator<Item = usize>) -> bool {
-    memchr::memchr(0, bytes).is_none() && is_utf8(bytes, borders)
+    has_no_nul(bytes) && is_utf8(bytes, borders)
+}
+
+/// The same values as strings, if they are all UTF-8.
+fn as_strings(values: &BinaryArray) -> Option<StringArray> {
+    let offsets = values.value_offsets();
+    let (first, last) = (offsets[0] as usize, offsets[values.len()] as usize);
+    let borders = offsets.iter().map(|&at| at as usize - first);
+    is_utf8(&values.value_data()[first..last], borders).then(|| {
+        let (offsets, bytes, nulls) = values.clone().into_parts();
+        // SAFETY: the parts are those of a valid array, and each value has just been found to be UTF-8.
+        unsafe { StringArray::new_unchecked(offsets, bytes, nulls) }
+    })
+}
+
+/// The same values as strings, if they pass the test of inference.
+pub(crate) fn to_text(values: &BinaryArray) -> Option<StringArray> {
+    has_no_nul(values.value_data()).then(|| as_strings(values))?
 }
 
 pub(crate) fn to_strings(values: &BinaryArray) -> Faulty<StringArray> {
-    let offsets = values.value_offsets();
-    let (first, last) = (offsets[0] as usize, offsets[values.len()] as usize);
-    if !is_utf8(&values.value_data()[first..last], offsets.iter().map(|&at| at as usize - first)) {
+    as_strings(values).ok_or_else(|| {
         let row = (0..values.len()).position(|row| std::str::from_utf8(values.value(row)).is_err());
-        return Err(Fault::at(row.unwrap_or(0), "a value is not valid UTF-8; read it as bytes"));
-    }
-    let (offsets, bytes, nulls) = values.clone().into_parts();
-    // SAFETY: the parts are those of a valid array, and each value has just been found to be UTF-8.
-    Ok(unsafe { StringArray::new_unchecked(offsets, bytes, nulls) })
+        Fault::at(row.unwrap_or(0), "a value is not valid UTF-8; read it as bytes")
+    })
 }
 
 #[cfg(test)]

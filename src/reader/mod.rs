@@ -160,7 +160,9 @@ impl Reader {
         let scan =
             Self::new(vec![first.clone()], ReadOptions { limits: self.options.limits, ..options })
                 .scan(Pace::Streaming, Survey(self.benches(inference, false)));
-        scan.ok().and_then(|mut scan| scan.next()?.ok()).map_or(0, |chunk| chunk.output.slots.len())
+        scan.ok()
+            .and_then(|mut scan| scan.next()?.ok())
+            .map_or(0, |chunk| chunk.output.features.len())
     }
 
     /// Infers and decodes everything, in a single pass where it can. Returns the spec as well.

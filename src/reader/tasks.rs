@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{LargeBinaryArray, RecordBatch};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use crate::assemble::{Plan, Room};
 use crate::decode::Key;
@@ -12,7 +12,7 @@ use crate::decode::scanner::{Scanner, Selection};
 use crate::error::Faulty;
 use crate::memory::Memory;
 use crate::scan::Task;
-use crate::spec::profile::Sightings;
+use crate::spec::profile::{Seen, Sightings};
 use crate::threads::Spares;
 
 /// Scanners and output memory, each reused by one thread at a time.
@@ -118,14 +118,15 @@ impl Task for SurveyAndDecode {
 
     fn run(&self, records: &[&[u8]]) -> Faulty<Self::Output> {
         self.benches.scan(records, |part, memory| {
-            let sightings = Sightings::of(part.scanner, records);
-            Room::new(usize::MAX, records.len() > 1)
-                .allow(records.len() * sightings.slots.len(), 4)?;
-            let parts = [part];
-            let frozen = sightings.slots.iter().map(|(slot, key, _)| {
-                Ok((key.clone(), freeze(&parts, *slot, Layout::Tightest, memory)?))
-            });
-            let frozen = frozen.collect::<Faulty<_>>()?;
+            let used: Vec<_> = part.scanner.used_slots().collect();
+            Room::new(usize::MAX, records.len() > 1).allow(records.len() * used.len(), 4)?;
+            let mut sightings = Sightings { records: records.len(), features: Vec::new() };
+            let (parts, mut frozen) = ([part], HashMap::with_capacity(used.len()));
+            for (index, slot) in used {
+                let feature = freeze(&parts, index, Layout::Inferred, memory)?;
+                sightings.features.push((slot.key.clone(), Seen::of(slot, feature.has_strings())));
+                frozen.insert(slot.key.clone(), feature);
+            }
             Ok((sightings, frozen))
         })
     }

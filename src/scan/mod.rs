@@ -25,6 +25,8 @@ use crate::threads;
 
 /// Below this, waking other threads takes longer than the work.
 const MIN_BLOCK_BYTES: u64 = 256 << 10;
+/// Handing over one column of one batch takes about as long as decoding this many bytes.
+const COLUMN_COST_BYTES: u64 = 1536;
 /// Remote reads mostly wait, so more of them run at once than there are cores.
 const REMOTE_THREADS: usize = 16;
 
@@ -80,9 +82,17 @@ fn block_bytes(
         Some(limit) if limit <= 10_000 => 1 << 20,
         _ if is_remote => 8 << 20,
         _ => {
-            let ideal = (columns as u64 * (96 << 10))
-                .clamp(4 << 20, if pace == Pace::Eager { 32 << 20 } else { 8 << 20 });
-            (total / (2 * threads::count(options.threads) as u64)).clamp(MIN_BLOCK_BYTES, ideal)
+            let (columns, threads) = (columns as u64, threads::count(options.threads) as u64);
+            let most = if pace == Pace::Eager { 32 << 20 } else { 8 << 20 };
+            let largest = (columns * COLUMN_COST_BYTES * 64).clamp(4 << 20, most);
+            // Any smaller, and handing the blocks over would take longer than making one.
+            let smallest = total.saturating_mul(columns * COLUMN_COST_BYTES).isqrt();
+            let size = (total / (2 * threads)).max(smallest).clamp(MIN_BLOCK_BYTES, largest);
+            // Equal shares, so that no thread is left to do the last block alone.
+            match total.div_ceil(size + 1) {
+                count if count > threads => total.div_ceil(count.next_multiple_of(threads)),
+                _ => size,
+            }
         }
     };
     options.block_bytes.unwrap_or(chosen as usize).clamp(1, 256 << 20)

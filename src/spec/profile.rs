@@ -51,45 +51,49 @@ impl Counts {
         self.most = self.most.max(other.most);
     }
 
-    fn of(cells: &[Cell]) -> Option<Self> {
-        let (least, most) = count_range(cells)?;
+    fn of(cells: &[Cell], range: Option<(u32, u32)>) -> Option<Self> {
+        let (least, most) = range?;
         Some(Self { present: cells.len() as u64, total: cells.last()?.end.into(), least, most })
+    }
+}
+
+impl Seen {
+    /// `is_text` is of the slot's bytes values.
+    pub(crate) fn of(slot: &Slot, is_text: bool) -> Self {
+        let kind_seen = |kind: Kind| {
+            let cells = &slot.kinds[kind as usize];
+            Some(KindSeen {
+                counts: Counts::of(&cells.cells, cells.count_range())?,
+                is_text: kind == Kind::Bytes && is_text,
+                first_row: slot.record_of(&cells.cells[0]).into(),
+                first_place: Place::default(),
+            })
+        };
+        Self {
+            kinds: Kind::ALL.map(kind_seen),
+            lists: Counts::of(&slot.lists, count_range(&slot.lists)),
+        }
     }
 }
 
 /// The profile of one run of records. It lacks the places, which only the scan can tell.
 pub(crate) struct Sightings {
-    records: usize,
-    pub slots: Vec<(usize, Key, Seen)>,
+    pub records: usize,
+    pub features: Vec<(Key, Seen)>,
 }
 
 impl Sightings {
     pub fn of(scanner: &Scanner, records: &[&[u8]]) -> Self {
-        let kind_seen = |slot: &Slot, kind: Kind| {
-            let cells = &slot.kinds[kind as usize];
-            Some(KindSeen {
-                counts: Counts::of(&cells.cells)?,
-                is_text: kind == Kind::Bytes && cells.is_text(records),
-                first_row: slot.record_of(&cells.cells[0]).into(),
-                first_place: Place::default(),
-            })
+        let seen = |(_, slot): (usize, &Slot)| {
+            (slot.key.clone(), Seen::of(slot, slot.kinds[Kind::Bytes as usize].is_text(records)))
         };
-        let seen = |slot: &Slot| Seen {
-            kinds: Kind::ALL.map(|kind| kind_seen(slot, kind)),
-            lists: Counts::of(&slot.lists),
-        };
-        let used =
-            scanner.slots.iter().enumerate().filter(|(_, slot)| slot.first_record().is_some());
-        Self {
-            records: records.len(),
-            slots: used.map(|(index, slot)| (index, slot.key.clone(), seen(slot))).collect(),
-        }
+        Self { records: records.len(), features: scanner.used_slots().map(seen).collect() }
     }
 }
 
 impl Profile {
     pub(crate) fn add(&mut self, sightings: Sightings, place: impl Fn(usize) -> Place) {
-        let features = sightings.slots.into_iter().map(|(_, key, seen)| (key, seen));
+        let features = sightings.features.into_iter();
         self.append(sightings.records as u64, features, |kind| place(kind.first_row as usize));
     }
 

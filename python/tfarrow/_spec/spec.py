@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 from collections import Counter
@@ -98,10 +99,12 @@ class Spec(Mapping[str, Feature]):
     def to_json(self) -> str:
         """The text of a spec file, with a line for each feature."""
         dump = json.JSONEncoder(ensure_ascii=False).encode
+        # Wide specs repeat a few features many times.
+        dump_feature = functools.cache(lambda feature: dump(json_form.encode(feature)))
         parts = [f'"version": {_VERSION}', *['"sort_columns": true'] * self._sort_columns]
         for map_name, features in self._maps().items():
             entries = (
-                f"\n    {dump(name)}: {dump(json_form.encode(feature))}"
+                f"\n    {dump(name)}: {dump_feature(feature)}"
                 for name, feature in features.items()
             )
             parts.append(f'"{map_name}": {{{",".join(entries)}\n  }}')
