@@ -75,3 +75,12 @@ pub struct Skipped {
     pub error: DataError,
     pub bytes: u64,
 }
+
+/// Passes on progress, but not what is skipped.
+pub(crate) struct PollOnly(pub Arc<dyn Observer>);
+
+impl Observer for PollOnly {
+    fn poll(&self, bytes_read: u64) -> Result<()> {
+        self.0.poll(bytes_read)
+    }
+}

@@ -16,7 +16,7 @@ use crate::arrays;
 use crate::assemble::{Plan, PlanOptions};
 use crate::error::{Error, Result};
 use crate::input::{Input, Span};
-use crate::options::ReadOptions;
+use crate::options::{PollOnly, ReadOptions};
 use crate::scan::places::Places;
 use crate::scan::{self, Pace, Scan, Task};
 use crate::spec::Spec;
@@ -165,6 +165,21 @@ impl Reader {
             .map_or(0, |chunk| chunk.output.features.len())
     }
 
+    /// For one of two passes, so that each skipped record is reported once.
+    fn without_reports(&self) -> Self {
+        let observer = self.options.observer.clone().map(|inner| Arc::new(PollOnly(inner)) as _);
+        Self { options: ReadOptions { observer, ..self.options.clone() }, ..self.clone() }
+    }
+
+    fn read_again(
+        &self,
+        spec: Spec,
+        inference: &Inference,
+    ) -> Result<(Spec, SchemaRef, Vec<RecordBatch>)> {
+        let batches = self.all_batches(self.inferred_plan(&spec, inference)?)?;
+        Ok((spec, batches.schema(), batches.collect::<Result<_, _>>()?))
+    }
+
     /// Infers and decodes everything, in a single pass where it can. Returns the spec as well.
     pub fn read_inferred(
         &self,
@@ -175,11 +190,10 @@ impl Reader {
             || inference.infer_records.is_some()
             || self.options.limit.is_some()
         {
-            let spec = inference.spec(&self.profile(inference)?)?;
-            let batches = self.all_batches(self.inferred_plan(&spec, inference)?)?;
-            return Ok((spec, batches.schema(), batches.collect::<Result<_, _>>()?));
+            let spec = inference.spec(&self.without_reports().profile(inference)?)?;
+            return self.read_again(spec, inference);
         }
-        let (mut profile, mut blocks) = (Profile::default(), Vec::new());
+        let (mut profile, mut blocks) = (Profile::default(), Some(Vec::new()));
         let task = SurveyAndDecode {
             benches: self.benches(inference, self.uses_slabs()),
             expected_columns: self.glimpse_columns(inference),
@@ -187,9 +201,15 @@ impl Reader {
         for chunk in self.scan(Pace::Eager, task)? {
             let scan::Chunk { output: (sightings, features), places } = chunk?;
             self.add_sightings(&mut profile, sightings, &places, inference)?;
-            blocks.push((places.len(), features));
+            blocks = blocks.zip(features).map(|(mut blocks, features)| {
+                blocks.push((places.len(), features));
+                blocks
+            });
         }
         let spec = inference.spec(&profile)?;
+        let Some(blocks) = blocks else {
+            return self.without_reports().read_again(spec, inference);
+        };
         let plan = self.inferred_plan(&spec, inference)?;
         let threads = if blocks.len() > 1 { threads::count(self.options.threads) } else { 1 };
         let (mut blocks, mut batches) = (blocks.into_iter(), Vec::new());

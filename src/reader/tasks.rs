@@ -11,6 +11,7 @@ use crate::decode::freeze::{Frozen, Layout, Part, freeze};
 use crate::decode::scanner::{Scanner, Selection};
 use crate::error::Faulty;
 use crate::memory::Memory;
+use crate::ops;
 use crate::scan::Task;
 use crate::spec::profile::{Seen, Sightings};
 use crate::threads::Spares;
@@ -110,7 +111,8 @@ pub(super) struct SurveyAndDecode {
 }
 
 impl Task for SurveyAndDecode {
-    type Output = (Sightings, HashMap<Key, Frozen>);
+    /// No features if they would be nearly all nulls: inference may yet refuse so many columns.
+    type Output = (Sightings, Option<HashMap<Key, Frozen>>);
 
     fn columns(&self) -> usize {
         self.expected_columns
@@ -119,7 +121,11 @@ impl Task for SurveyAndDecode {
     fn run(&self, records: &[&[u8]]) -> Faulty<Self::Output> {
         self.benches.scan(records, |part, memory| {
             let used: Vec<_> = part.scanner.used_slots().collect();
-            Room::new(usize::MAX, records.len() > 1).allow(records.len() * used.len(), 4)?;
+            let rows_of_all = records.len() * used.len();
+            if rows_of_all > 4 * ops::weight(records).max(64 << 10) {
+                return Ok((Sightings::of(part.scanner, records), None));
+            }
+            Room::new(usize::MAX, records.len() > 1).allow(rows_of_all, 4)?;
             let mut sightings = Sightings { records: records.len(), features: Vec::new() };
             let (parts, mut frozen) = ([part], HashMap::with_capacity(used.len()));
             for (index, slot) in used {
@@ -127,7 +133,7 @@ impl Task for SurveyAndDecode {
                 sightings.features.push((slot.key.clone(), Seen::of(slot, feature.has_strings())));
                 frozen.insert(slot.key.clone(), feature);
             }
-            Ok((sightings, frozen))
+            Ok((sightings, Some(frozen)))
         })
     }
 }

@@ -215,3 +215,16 @@ def test_the_wrong_file_is_named_for_what_it_is(content, words, put):
     with pytest.raises(TFRecordError, match=words) as caught:
         tfarrow.read_table(put(content))
     assert (caught.value.record, caught.value.offset) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"infer_records": 10}, {"overrides": {"n": tfarrow.FixedLenFeature([], "int32")}}],
+)
+@pytest.mark.parametrize("own_keys", [False, True])
+def test_a_read_in_two_passes_reports_each_skip_once(options, own_keys, put):
+    """With a key for each record, nearly every value is null, which also takes two passes."""
+    own_keys &= "infer_records" not in options
+    good = [example({f"k{row * own_keys}": 1}, n=row) for row in range(2000)]
+    kept, report = salvaged(put(frame(good[0], b"\xff\xff", *good[1:])), **options)
+    assert (kept, report.count) == ([*range(2000)], 1)
