@@ -4,7 +4,8 @@ use std::io;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{FieldRef, SchemaRef};
+use arrow_schema::{ArrowError, FieldRef, Schema, SchemaRef};
+use arrow_select::concat::concat;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
 };
@@ -13,10 +14,11 @@ use parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::SchemaDescriptor;
+use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::groups::Group;
 use super::{Encoder, Output, WriteOptions, codec_name, parquet_tuning, unknown_codec};
+use crate::arrays;
 use crate::error::{Error, Result};
 use crate::threads;
 
@@ -24,7 +26,8 @@ pub(super) struct Parquet {
     schema: SchemaRef,
     descriptor: SchemaDescriptor,
     properties: WriterPropertiesPtr,
-    factory: ArrowRowGroupWriterFactory,
+    /// One for each column, so that its writers are made by the thread that will use and free them.
+    factories: Vec<ArrowRowGroupWriterFactory>,
     empty_size: u64,
 }
 
@@ -82,7 +85,13 @@ impl Parquet {
             descriptor.root_schema_ptr(),
             properties.clone(),
         )?;
-        let factory = ArrowRowGroupWriterFactory::try_new(&empty, schema.clone())?;
+        let factory = |(field, column): (&FieldRef, &TypePtr)| {
+            let root = Type::group_type_builder("").with_fields(vec![column.clone()]).build()?;
+            let file = SerializedFileWriter::new(io::sink(), root.into(), properties.clone())?;
+            ArrowRowGroupWriterFactory::try_new(&file, Schema::new([field.clone()]).into())
+        };
+        let columns = schema.fields().iter().zip(descriptor.root_schema().get_fields());
+        let factories = columns.map(factory).collect::<Result<_, _>>()?;
         if options.max_file_bytes.is_some() {
             empty.finish()?;
         }
@@ -91,18 +100,33 @@ impl Parquet {
             schema,
             descriptor,
             properties,
-            factory,
+            factories,
         })
     }
 }
 
+/// The writer makes levels and indices for all of a list array at once, which for a large one
+/// overflow the cache.
+fn in_steps(array: ArrayRef) -> impl Iterator<Item = Result<ArrayRef, ArrowError>> {
+    const STEP_BYTES: usize = 128 << 10;
+    let steps =
+        if array.data_type().is_nested() { arrays::size_of(&array) / STEP_BYTES } else { 1 };
+    let rows = array.len().div_ceil(steps.max(1)).max(1);
+    (0..array.len()).step_by(rows).map(move |start| {
+        let step = array.slice(start, rows.min(array.len() - start));
+        // A slice of lists keeps all their values, and the writer may convert them all. A copy does not.
+        if steps > 1 { concat(&[&step, &array.slice(0, 0)]) } else { Ok(step) }
+    })
+}
+
 fn encode_column(
     field: &FieldRef,
+    factory: &ArrowRowGroupWriterFactory,
     arrays: Vec<ArrayRef>,
-    mut writers: Vec<ArrowColumnWriter>,
 ) -> Result<Vec<ArrowColumnChunk>> {
-    for array in arrays {
-        for (writer, leaf) in writers.iter_mut().zip(compute_leaves(field, &array)?) {
+    let mut writers = factory.create_column_writers(0)?;
+    for array in arrays.into_iter().flat_map(in_steps) {
+        for (writer, leaf) in writers.iter_mut().zip(compute_leaves(field, &array?)?) {
             writer.write(&leaf)?;
         }
     }
@@ -115,19 +139,22 @@ impl Encoder for Parquet {
 
     fn encode(&self, group: Group) -> Result<(Self::Encoded, u64)> {
         // Each column owns its arrays, which are freed as they are encoded.
-        let mut columns: Vec<_> =
-            self.schema.fields().iter().map(|field| (field, Vec::new(), Vec::new())).collect();
+        let mut columns: Vec<_> = self
+            .schema
+            .fields()
+            .iter()
+            .zip(&self.factories)
+            .map(|column| (column, Vec::new()))
+            .collect();
         for batch in group.batches {
             columns
                 .iter_mut()
                 .zip(batch.into_parts().1)
                 .for_each(|(column, array)| column.1.push(array));
         }
-        for (leaf, writer) in self.factory.create_column_writers(0)?.into_iter().enumerate() {
-            columns[self.descriptor.get_column_root_idx(leaf)].2.push(writer);
-        }
-        let chunks =
-            threads::map(columns, |(field, arrays, writers)| encode_column(field, arrays, writers));
+        let chunks = threads::map(columns, |((field, factory), arrays)| {
+            encode_column(field, factory, arrays)
+        });
         let chunks: Vec<_> =
             chunks.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         let size = |chunk: &ArrowColumnChunk| {

@@ -36,6 +36,10 @@ pub(super) fn tune(
         if values.len() < 64 && values.iter().all(|value| value.len() < 1024)
             || repeats(&values, leaf.len() * sample.len())
         {
+            // Until a page is full, each value's index takes eight bytes, however few bits it will.
+            if column.max_rep_level() > 0 {
+                builder = builder.set_column_data_page_size_limit(path.clone(), 64 << 10);
+            }
             continue;
         }
         builder = builder.set_column_dictionary_enabled(path.clone(), false);
