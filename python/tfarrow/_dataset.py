@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from tfarrow import _batching, _native, _options
 from tfarrow._errors import printable
+from tfarrow._numpy_batches import as_numpy
 from tfarrow._report import Watcher
 from tfarrow._sources.files import File
 from tfarrow._sources.splitting import Splitter
@@ -168,16 +169,12 @@ class Dataset:
             batches = _batching.shuffled(
                 reordered._batches(), arguments.size(shuffle_rows, "shuffle_rows", least=1), random
             )
-        if batch_size is not None:
-            batches = _batching.resized(batches, arguments.size(batch_size, "batch_size", least=1))
-            if drop_remainder:
-                batches = (batch for batch in batches if batch.num_rows == batch_size)
-        if format == "numpy":
-            return (
-                dict(zip(batch.schema.names, map(_batching.to_numpy, batch.columns), strict=True))
-                for batch in batches
-            )
-        return batches
+        if batch_size is None:
+            return as_numpy(batches, None) if format == "numpy" else batches
+        size = arguments.size(batch_size, "batch_size", least=1)
+        runs = _batching.in_multiples(batches, size)
+        runs = (run for run in runs if run.num_rows >= size or not drop_remainder)
+        return as_numpy(runs, size) if format == "numpy" else _batching.resized(runs, size)
 
     def take(self, indices: Iterable[int]) -> pa.Table:
         """These rows, in this order. Negative indices count from the end.

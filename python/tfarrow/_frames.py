@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 import numpy as np
 import pyarrow as pa
 
-from tfarrow._batching import without_nulls
+from tfarrow._numpy_batches import without_nulls
 from tfarrow._options import ReadOptions
 from tfarrow._read import dataset
 from tfarrow._sources.resolve import Source
@@ -57,7 +57,11 @@ def read_pandas(
     }
     strings = {pa.string(): pd.StringDtype()}.get if always_nullable else None
     others = table.drop_columns(list(masked)).to_pandas(
-        types_mapper=strings, integer_object_nulls=True, split_blocks=False
+        types_mapper=strings,
+        integer_object_nulls=True,
+        split_blocks=False,
+        # Sharing equal objects takes a hash and a copy of each, which long values never repay.
+        deduplicate_objects=not any(map(_holds_blobs, table.columns)),
     )
     if not masked:
         return others
@@ -66,6 +70,10 @@ def read_pandas(
         for name in table.column_names
     }
     return pd.DataFrame(columns, copy=False)
+
+
+def _holds_blobs(column: pa.ChunkedArray) -> bool:
+    return bool(column.type == pa.binary() and column.nbytes > 256 * len(column))
 
 
 def _needs_mask(column: pa.ChunkedArray, always: bool) -> bool:

@@ -167,6 +167,14 @@ def test_stats(tmp_path):
     assert x["histogram"]["counts"] == pytest.approx(np.histogram(values[1:], 16)[0], abs=1000)
 
 
+def test_stats_sample_early_and_late_batches_alike(tmp_path):
+    rows = np.arange(1_600_000)
+    files = tfarrow.write_table({"n": rows, "late": rows // 400_000}, tmp_path / "data").files
+    late, n = output("stats", *files, "--json")["features"]
+    assert late["common"] == [{"value": value, "count": 400_000} for value in range(4)]
+    assert n["histogram"]["counts"] == pytest.approx([100_000] * 16, rel=0.2)
+
+
 def test_the_stats_page_is_self_contained_text(sample, tmp_path):
     output("stats", sample, "--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()

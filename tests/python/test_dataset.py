@@ -74,6 +74,33 @@ def test_numpy_batches(file_of):
     assert batch["pair"].flags.writeable
 
 
+@pytest.mark.parametrize("size", [1, 7, 64, None])
+def test_numpy_batches_hold_their_own_rows(size, file_of):
+    """There is one absent row in 20, so some batches have nulls and some do not."""
+    rows = [
+        {"n": row, "pair": [row, -row], "list": [*range(row % 4)], "word": f"w{row}"} if row % 20 else {}
+        for row in range(150)
+    ]
+    spec = {
+        "n": tfarrow.FixedLenFeature([], "int64", nullable=True),
+        "pair": tfarrow.FixedLenFeature([2], "int64", nullable=True),
+        "list": tfarrow.RaggedFeature("int64"),
+        "word": tfarrow.FixedLenFeature([], str, nullable=True),
+    }
+    records = [example({name: value for name, value in row.items() if value != []}) for row in rows]
+    start = 0
+    for batch in tfarrow.dataset(file_of(*records), spec).to_batches(size, format="numpy"):
+        own = rows[start : start + (size or 150)]
+        start += len(own)
+        assert batch["n"].tolist() == [row.get("n") for row in own]
+        assert batch["pair"].tolist() == [row.get("pair", [None, None]) for row in own]
+        assert batch["list"].to_list() == [row.get("list", []) for row in own]
+        assert batch["word"].tolist() == [row.get("word") for row in own]
+        assert hasattr(batch["n"], "mask") == hasattr(batch["pair"], "mask") == ({} in own)
+        batch["n"][:], batch["pair"][:], batch["list"].values[:] = 0, 0, 9
+    assert start == 150
+
+
 @pytest.mark.parametrize("count", [1, 2, 7, 1500])
 def test_shards_hold_each_row_once(count, data):
     parts = [

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfarrow._cli import summaries
+from tfarrow._cli.tally import Tally
 
 _VALUES_KEPT_IN_ALL = 2_000_000
 _BINS = 16
@@ -45,66 +45,6 @@ class _Range:
         }
 
 
-@dataclass
-class _Tally:
-    """Counts each value exactly while they are few, and keeps a uniform sample for when they are not."""
-
-    capacity: int
-    random: np.random.Generator
-    seen: int = 0
-    exact: Counter[Any] | None = field(default_factory=Counter)
-    sample: pa.Array | None = None
-
-    def add(self, values: pa.Array) -> None:
-        for start in range(0, len(values), 1 << 16):
-            if self.exact is None:
-                break
-            counts = values[start : start + (1 << 16)].value_counts()
-            if len(counts) <= self.capacity:
-                self.exact.update(
-                    dict(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist(), strict=True))
-                )
-            if max(len(counts), len(self.exact)) > self.capacity:
-                self.exact = None
-        if len(values):
-            kept = values[:0] if self.sample is None else self.sample
-            self.seen += len(values)
-            size = min(self.capacity, self.seen)
-            fresh = int(
-                np.clip(
-                    self.random.binomial(size, len(values) / self.seen),
-                    size - len(kept),
-                    len(values),
-                )
-            )
-            parts = ((kept, size - fresh), (values, fresh))
-            self.sample = pa.concat_arrays(
-                [
-                    part.take(self.random.choice(len(part), count, replace=False))
-                    for part, count in parts
-                ]
-            )
-
-    def counts(self) -> Counter[Any]:
-        if self.exact is not None or self.sample is None:
-            return self.exact or Counter()
-        return Counter(
-            {
-                value: count * self.seen / len(self.sample)
-                for value, count in Counter(self.sample.to_pylist()).items()
-            }
-        )
-
-    def common(self) -> list[dict[str, Any]]:
-        # A value that a sample holds only a few times may well be unique.
-        least = 1 if self.exact is not None else 3 * self.seen / self.capacity
-        return [
-            {"value": value, "count": round(count)}
-            for value, count in self.counts().most_common(_COMMON)
-            if count > least
-        ]
-
-
 class _Feature:
     def __init__(
         self, name: str, kind: pa.DataType, capacity: int, random: np.random.Generator
@@ -113,7 +53,7 @@ class _Feature:
         self.missing = self.values = self.not_finite = 0
         self.lengths, self.numbers = _Range(), _Range()
         """The numbers are the values themselves, or for strings and bytes their sizes."""
-        self.number_tally, self.string_tally = _Tally(capacity, random), _Tally(capacity, random)
+        self.number_tally, self.string_tally = Tally(capacity, random), Tally(capacity, random)
         self.is_string = False
         self.images: list[bytes] = []
 
@@ -142,23 +82,34 @@ class _Feature:
                 numbers = numbers[np.isfinite(numbers)]
                 self.not_finite += len(values) - len(numbers)
             self.numbers.add(numbers)
-            self.number_tally.add(
-                pa.array(numbers.astype(np.float32) if numbers.dtype == np.float16 else numbers)
-            )
+            if numbers.dtype.kind == "f":
+                # Arrow cannot count half floats, and would count -0.0 apart from 0.0.
+                numbers = (
+                    numbers.astype(np.promote_types(numbers.dtype, np.float32), copy=False) + 0
+                )
+            self.number_tally.add(pa.array(numbers))
 
     def _histogram(self) -> dict[str, Any] | None:
-        counts, least, most = self.number_tally.counts(), self.numbers.least, self.numbers.most
-        if not counts:
+        (distinct, counts), least, most = (
+            self.number_tally.counts(),
+            self.numbers.least,
+            self.numbers.most,
+        )
+        if not len(counts):
             return None
+        values = distinct.to_numpy(zero_copy_only=False)
         if isinstance(least, int):
-            # Whole steps, in Python's integers, keep the bins even and exact.
+            # Whole steps keep the bins even, and unsigned distances are exact over any range.
             step = -(-(most - least + 1) // _BINS)
             bins = (most - least) // step + 1
+            places = (values.astype(np.uint64) - np.uint64(least % 2**64)) // np.uint64(step)
         else:
             step, bins = (most / _BINS - least / _BINS) or 1, _BINS if most > least else 1
-        heights = [0.0] * bins
-        for value, count in counts.items():
-            heights[int(min((value - least) // step, bins - 1))] += count
+            # Halves, so that the distance between the ends of float64 does not overflow.
+            places = np.minimum(
+                (values.astype(np.float64) / 2 - least / 2) // (step / 2 or 1), bins - 1
+            )
+        heights = np.bincount(places.astype(np.intp), counts, bins).tolist()
         return {
             "edges": [least + step * index for index in range(bins + 1)],
             "counts": [round(height) for height in heights],
@@ -179,12 +130,12 @@ class _Feature:
             **(_Range() if self.is_string else self.numbers).result(),
             "not_finite": self.not_finite,
             "value_bytes": self.numbers.result() if self.is_string and self.values else None,
-            "common": tallies["common"].common(),
+            "common": tallies["common"].common(_COMMON),
             "histogram": self._histogram(),
             "approximate": [
                 name
                 for name, tally in tallies.items()
-                if tally.exact is None or tally.seen < self.values - self.not_finite
+                if not tally.is_exact or tally.seen < self.values - self.not_finite
             ],
         }
 

@@ -104,8 +104,7 @@ class Spec(Mapping[str, Feature]):
         parts = [f'"version": {_VERSION}', *['"sort_columns": true'] * self._sort_columns]
         for map_name, features in self._maps().items():
             entries = (
-                f"\n    {dump(name)}: {dump_feature(feature)}"
-                for name, feature in features.items()
+                f"\n    {dump(name)}: {dump_feature(feature)}" for name, feature in features.items()
             )
             parts.append(f'"{map_name}": {{{",".join(entries)}\n  }}')
         return "{\n  " + ",\n  ".join(parts) + "\n}\n"
