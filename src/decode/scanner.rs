@@ -147,25 +147,26 @@ impl Scanner {
         end: usize,
     ) -> Option<()> {
         while at < end {
-            if !IS_LIST {
+            if !IS_LIST && record.bytes[at..].first_chunk().and_then(short::entry_lengths).is_some()
+            {
+                let skips_others = self.discover_up_to.is_none();
                 at = short::entries(
                     &self.indexes[0],
                     &mut self.slots,
-                    self.discover_up_to.is_none(),
+                    skips_others,
                     record,
                     at,
                     end,
                 );
-                if at >= end {
-                    break;
-                }
             }
-            at = self.any_entry(record, at, IS_LIST)?;
+            if at < end {
+                at = self.any_entry(record, at, IS_LIST)?;
+            }
         }
         (at == end).then_some(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn any_entry(&mut self, record: &Record, at: usize, is_list: bool) -> Option<usize> {
         let (key, key_end, end) = long_entry(record.bytes, at)?;
         let value = contents(record.bytes, FIELD_2, key_end, end)?;
@@ -176,7 +177,8 @@ impl Scanner {
         }
         match is_list {
             true => steps(slot, record, value, end)?,
-            false => any_feature(slot, record.index, record, value, end)?,
+            false => short::feature(slot, record.index, record, FIELD_2, key_end, end)
+                .or_else(|| any_feature(slot, record.index, record, value, end))?,
         }
         Some(end)
     }
@@ -207,15 +209,20 @@ fn contents(bytes: &[u8], tag: u8, at: usize, end: usize) -> Option<usize> {
     (found == tag && field_end == end && end <= bytes.len()).then_some(start)
 }
 
-#[inline(never)]
+#[inline(always)]
 fn steps(slot: &mut Slot, record: &Record, mut at: usize, end: usize) -> Option<()> {
+    /// With fewer bytes left, the inner loop would not repay its start.
+    const WORTH_A_LOOP: usize = 64;
     let mut step = slot.steps();
     while at < end {
-        at = short::steps(slot, &mut step, record, at, end);
-        if at < end {
-            let (FIELD_1, start, step_end) = field_at(record.bytes, at)? else { return None };
+        let (FIELD_1, start, step_end) = field_at(record.bytes, at)? else { return None };
+        let is_short = short::feature(slot, step, record, FIELD_1, at, step_end).is_some();
+        if !is_short {
             any_feature(slot, step, record, start, step_end)?;
-            (at, step) = (step_end, step + 1);
+        }
+        (at, step) = (step_end, step + 1);
+        if is_short && at + WORTH_A_LOOP <= end {
+            at = short::steps(slot, &mut step, record, at, end);
         }
     }
     slot.end_list(record.index, step);

@@ -70,11 +70,6 @@ impl Candidate<'_> {
         (header == form.header).then_some(form)
     }
 
-    #[inline(always)]
-    fn field(&self) -> usize {
-        usize::from(self.bytes[2] >> 3) % 4
-    }
-
     /// The number of values, unless a varint is cut short or might be too long for 64 bits.
     #[inline(always)]
     fn count(&self, form: &Form) -> Option<u32> {
@@ -91,6 +86,34 @@ impl Candidate<'_> {
     fn add_to(&self, cells: &mut Cells, row: u32, count: u32) -> Option<()> {
         cells.try_add_cell(row, part(self.bytes, HEADER), self.length, count)
     }
+
+    #[inline(always)]
+    fn file(&self, slot: &mut Slot, row: u32) -> Option<()> {
+        let form = self.form(usize::from(self.bytes[2] >> 3) % 4)?;
+        self.add_to(slot.of(form.kind), row, self.count(form)?)
+    }
+}
+
+/// Files the `Feature` field with this `tag` that spans from `at` to `end`, if it is short.
+#[inline(always)]
+pub(super) fn feature(
+    slot: &mut Slot,
+    row: u32,
+    record: &Record,
+    tag: u8,
+    at: usize,
+    end: usize,
+) -> Option<()> {
+    let length = end.checked_sub(at + HEADER).filter(|&length| length <= LONGEST)?;
+    Candidate { bytes: part(record.window(at), 0), tag, length }.file(slot, row)
+}
+
+/// The lengths of the key and of the chunk, if a map entry that starts so may be short.
+#[inline(always)]
+pub(super) fn entry_lengths(header: &[u8; 4]) -> Option<(usize, usize)> {
+    let &[FIELD_1, size, FIELD_1, key] = header else { return None };
+    let length = usize::from(size).wrapping_sub(2 + usize::from(key) + HEADER);
+    (usize::from(key) <= SHORT_KEY && length <= LONGEST).then_some((key.into(), length))
 }
 
 /// Files map entries from `at` on. With `skips_others`, it steps over those with unknown keys.
@@ -104,19 +127,13 @@ pub(super) fn entries(
     end: usize,
 ) -> usize {
     record.walk(at, end, |window| {
-        let &[FIELD_1, size, FIELD_1, key] = part(window, 0) else { return None };
-        let key = usize::from(key);
-        let length = usize::from(size).wrapping_sub(2 + key + HEADER);
-        if key > SHORT_KEY || length > LONGEST {
-            return None;
-        }
+        let (key, length) = entry_lengths(part(window, 0))?;
         let value = Candidate { bytes: part(window, 4 + key), tag: FIELD_2, length };
         match index.find(&Spelling::in_place(part(window, 4), &window[4..4 + key]), slots) {
             Some(slot) if slots[slot].stamp == record.index + 1 => return None,
             Some(slot) => {
-                let (slot, form) = (&mut slots[slot], value.form(value.field())?);
-                value.add_to(slot.of(form.kind), record.index, value.count(form)?)?;
-                slot.stamp = record.index + 1;
+                value.file(&mut slots[slot], record.index)?;
+                slots[slot].stamp = record.index + 1;
             }
             None if skips_others && value.bytes[..2] == [FIELD_2, length as u8 + 4] => {}
             None => return None,
