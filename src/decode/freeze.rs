@@ -13,7 +13,7 @@ use super::scanner::Scanner;
 use super::{Kind, text, varint};
 use crate::arrays;
 use crate::error::{Fault, Faulty};
-use crate::memory::Memory;
+use crate::memory::{Copier, Memory};
 use crate::threads;
 
 /// A scanner and the records that it has scanned. One batch may be scanned in several parts.
@@ -59,6 +59,12 @@ struct Stretch<'a> {
     cells: &'a Cells,
     records: &'a [&'a [u8]],
     rows: usize,
+}
+
+impl<'a> Stretch<'a> {
+    fn pieces(self) -> impl Iterator<Item = &'a [u8]> {
+        self.cells.pieces(self.records)
+    }
 }
 
 pub(crate) fn freeze(
@@ -137,30 +143,21 @@ fn values(
 ) -> Faulty<ArrayRef> {
     let by_row = nulls.is_some();
     Ok(match kind {
-        Kind::Int64 => Arc::new(Int64Array::try_new(
-            numbers(stretches, by_row, memory, varint::decode),
-            nulls,
-        )?),
-        Kind::Float => {
-            let copy = |piece: &[u8], out: &mut [f32]| {
-                bytemuck::cast_slice_mut(&mut out[..piece.len() / 4]).copy_from_slice(piece);
-                piece.len() / 4
+        Kind::Int64 => {
+            let decode = |stretch: Stretch, out: &mut [i64], _| {
+                stretch
+                    .pieces()
+                    .fold(0, |done, piece| done + varint::decode(piece, &mut out[done..]));
             };
+            Arc::new(Int64Array::try_new(numbers(stretches, by_row, memory, decode), nulls)?)
+        }
+        Kind::Float => {
             Arc::new(Float32Array::try_new(numbers(stretches, by_row, memory, copy), nulls)?)
         }
         Kind::Bytes => {
             checked_total(stretches.iter().map(|stretch| stretch.cells.size() as usize))?;
-            let bytes = gather(
-                stretches,
-                |stretch| stretch.cells.size() as usize,
-                memory,
-                |stretch, out: &mut [u8]| {
-                    fill_from_pieces(stretch, out, |piece, out| {
-                        out[..piece.len()].copy_from_slice(piece);
-                        piece.len()
-                    });
-                },
-            );
+            let bytes =
+                gather(stretches, |stretch| stretch.cells.size() as usize, memory, copy::<u8>);
             let offsets = if by_row {
                 offsets(
                     stretches.iter().map(|stretch| (&stretch.cells.cells[..], stretch.rows)),
@@ -179,12 +176,12 @@ fn numbers<T: ArrowNativeType + Pod>(
     stretches: &[Stretch],
     by_row: bool,
     memory: &Memory,
-    decode: impl Fn(&[u8], &mut [T]) -> usize + Sync,
+    decode: impl Fn(Stretch, &mut [T], Copier) + Sync,
 ) -> ScalarBuffer<T> {
     let length =
         |stretch: &Stretch| if by_row { stretch.rows } else { stretch.cells.values as usize };
-    gather(stretches, length, memory, |stretch, out| {
-        fill_from_pieces(stretch, &mut out[..stretch.cells.values as usize], &decode);
+    gather(stretches, length, memory, |stretch, out, copier| {
+        decode(stretch, &mut out[..stretch.cells.values as usize], copier);
         if by_row {
             out[stretch.cells.values as usize..].fill(T::default());
             // From the back, so that no value is overwritten before it has moved.
@@ -195,11 +192,8 @@ fn numbers<T: ArrowNativeType + Pod>(
     })
 }
 
-fn fill_from_pieces<T>(stretch: Stretch, out: &mut [T], decode: impl Fn(&[u8], &mut [T]) -> usize) {
-    stretch
-        .cells
-        .pieces(stretch.records)
-        .fold(0, |done, piece| done + decode(piece, &mut out[done..]));
+fn copy<T: Pod>(stretch: Stretch, out: &mut [T], copier: Copier) {
+    copier.join(stretch.pieces(), bytemuck::cast_slice_mut(out));
 }
 
 /// One buffer, of which each stretch fills its own share.
@@ -207,17 +201,17 @@ fn gather<T: ArrowNativeType + Pod>(
     stretches: &[Stretch],
     length: impl Fn(&Stretch) -> usize,
     memory: &Memory,
-    fill: impl Fn(Stretch, &mut [T]) + Sync,
+    fill: impl Fn(Stretch, &mut [T], Copier) + Sync,
 ) -> ScalarBuffer<T> {
-    memory.filled(stretches.iter().map(&length).sum(), |mut out: &mut [T]| {
+    memory.filled_by_copying(stretches.iter().map(&length).sum(), |mut out: &mut [T], copier| {
         let is_worth_sharing = stretches.len() > 1 && size_of_val(out) >= 256 << 10;
         let shares = stretches
             .iter()
             .filter_map(|stretch| Some((*stretch, out.split_off_mut(..length(stretch))?)));
         if is_worth_sharing {
-            threads::map(shares.collect(), |(stretch, out)| fill(stretch, out));
+            threads::map(shares.collect(), |(stretch, out)| fill(stretch, out, copier));
         } else {
-            shares.for_each(|(stretch, out)| fill(stretch, out));
+            shares.for_each(|(stretch, out)| fill(stretch, out, copier));
         }
     })
 }

@@ -1,6 +1,7 @@
 //! Output buffers. Faulting in fresh 4 KiB pages costs more than decoding, so large results are
 //! put on huge pages.
 
+mod copy;
 #[cfg_attr(not(target_os = "linux"), path = "no_pages.rs")]
 mod pages;
 
@@ -10,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use arrow_buffer::{ArrowNativeType, Buffer, ScalarBuffer};
 use bytemuck::Pod;
 
+pub(crate) use self::copy::Copier;
 use self::pages::Pages;
 use crate::threads::lock;
 
@@ -37,18 +39,28 @@ impl Memory {
         len: usize,
         fill: impl FnOnce(&mut [T]),
     ) -> ScalarBuffer<T> {
+        self.filled_by_copying(len, |values, _| fill(values))
+    }
+
+    /// As [`Self::filled`], with the best way to copy into this buffer.
+    pub fn filled_by_copying<T: ArrowNativeType + Pod>(
+        &self,
+        len: usize,
+        fill: impl FnOnce(&mut [T], Copier),
+    ) -> ScalarBuffer<T> {
         let size = len * size_of::<T>();
         let piece = match self {
             Self::Slabs(slab) if size >= 256 => cut(&mut lock(slab), size),
             Self::Separate if size >= HUGE_PAGE * 3 / 4 => Piece::new(size),
             _ => None,
         };
+        let copier = Copier { is_cold: piece.as_ref().is_some_and(|piece| piece.pages.is_cold()) };
         let fill = |values: &mut [T]| {
             // So that tests see a value that was left as it was.
             if cfg!(debug_assertions) {
                 bytemuck::cast_slice_mut(values).fill(0xa5_u8);
             }
-            fill(values);
+            fill(values, copier);
         };
         match piece {
             Some(piece) => {

@@ -7,6 +7,10 @@ impl Pages {
         None
     }
 
+    pub fn is_cold(&self) -> bool {
+        match *self {}
+    }
+
     pub fn extent(&self) -> (*mut u8, usize) {
         match *self {}
     }

@@ -14,6 +14,9 @@ use crate::threads::{lock, try_lock};
 /// How long an idle run is kept, at least. It is gone within twice that.
 const PATIENCE: Duration = Duration::from_millis(500);
 
+/// More than a processor's cache holds.
+const CACHE: usize = 64 << 20;
+
 struct Idle {
     /// By size, and then the latest first, which may still be in the cache.
     runs: BTreeMap<(usize, Reverse<Instant>, usize), MmapRaw>,
@@ -24,26 +27,35 @@ struct Idle {
 static IDLE: Mutex<Idle> = Mutex::new(Idle { runs: BTreeMap::new(), swept_by: None });
 
 /// Memory with any contents, which starts at a huge page.
-pub(super) struct Pages(Option<MmapRaw>);
+pub(super) struct Pages {
+    /// Only `drop` takes it.
+    map: Option<MmapRaw>,
+    /// Not in the processor's cache. Fresh pages will be, as the system zeroes them on first use.
+    is_cold: bool,
+}
 
 impl Pages {
     /// At least `size` bytes, and not many more.
     pub fn new(size: usize) -> Option<Self> {
         // One more page leaves room to align the start.
         let mapped = size.checked_next_multiple_of(HUGE_PAGE)?.checked_add(HUGE_PAGE)?;
-        if let Some(map) = reuse(mapped) {
-            return Some(Self(Some(map)));
+        if let Some(reused) = reuse(mapped) {
+            return Some(reused);
         }
         let map = MmapRaw::from(MmapOptions::new().len(mapped).map_anon().ok()?);
         // Rounded, so that a last page is huge only if much of it is used.
         let huge = (size + HUGE_PAGE * 5 / 8) / HUGE_PAGE * HUGE_PAGE;
         let _ = map.advise_range(Advice::HugePage, map.as_ptr().align_offset(HUGE_PAGE), huge);
-        Some(Self(Some(map)))
+        Some(Self { map: Some(map), is_cold: false })
+    }
+
+    pub fn is_cold(&self) -> bool {
+        self.is_cold
     }
 
     /// Where they start, and their size.
     pub fn extent(&self) -> (*mut u8, usize) {
-        self.0.as_ref().map_or((std::ptr::null_mut(), 0), |map| {
+        self.map.as_ref().map_or((std::ptr::null_mut(), 0), |map| {
             let start = map.as_mut_ptr();
             (start.wrapping_add(start.align_offset(HUGE_PAGE)), map.len() - HUGE_PAGE)
         })
@@ -51,11 +63,13 @@ impl Pages {
 }
 
 /// If no run fits, as many bytes of others are released, so that idle runs never raise the peak.
-fn reuse(size: usize) -> Option<MmapRaw> {
+fn reuse(size: usize) -> Option<Pages> {
     let mut idle = try_lock(&IDLE)?;
     let fitting = idle.runs.range((size, Reverse(Instant::now()), 0)..).next();
     if let Some((&key, _)) = fitting.filter(|(key, _)| key.0 <= size + size / 4) {
-        return idle.runs.remove(&key);
+        let is_cold =
+            idle.runs.values().take(CACHE / HUGE_PAGE).map(MmapRaw::len).sum::<usize>() >= CACHE;
+        return Some(Pages { map: idle.runs.remove(&key), is_cold });
     }
     let (mut released, mut bytes) = (Vec::new(), 0);
     while bytes < size
@@ -70,7 +84,7 @@ fn reuse(size: usize) -> Option<MmapRaw> {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        let Some(map) = self.0.take() else { return };
+        let Some(map) = self.map.take() else { return };
         // SAFETY: this lets the system take the pages back if it runs short, which zeroes those not
         // written since. Nothing refers to them any more, and their next user writes before it reads.
         let is_reclaimable = unsafe { map.unchecked_advise(UncheckedAdvice::Free) }.is_ok();
