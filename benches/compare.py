@@ -35,16 +35,16 @@ def read(name, workload):
 def parse(name, workload):
     features, lists = workload.spec(tfarrow)
     records = list(tfarrow.read_records(workloads.files(name)))
-    held = (batches(records, size) for size in workload.batch_sizes)
-    return {
-        "tfarrow": min(
-            best_time(
-                lambda all=all: [
-                    tfarrow.parse_sequence_example(batch, features, lists) for batch in all
-                ]
-            )
-            for all in held
+
+    def time(size, form):
+        held = list(map(form, batches(records, size)))
+        return best_time(
+            lambda: [tfarrow.parse_sequence_example(batch, features, lists) for batch in held]
         )
+
+    return {
+        label: min(time(size, form) for size in workload.batch_sizes)
+        for label, form in {"from lists": list, "from Arrow": pa.array}.items()
     }
 
 

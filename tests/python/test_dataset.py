@@ -78,7 +78,9 @@ def test_numpy_batches(file_of):
 def test_numpy_batches_hold_their_own_rows(size, file_of):
     """There is one absent row in 20, so some batches have nulls and some do not."""
     rows = [
-        {"n": row, "pair": [row, -row], "list": [*range(row % 4)], "word": f"w{row}"} if row % 20 else {}
+        {"n": row, "pair": [row, -row], "list": [*range(row % 4)], "word": f"w{row}"}
+        if row % 20
+        else {}
         for row in range(150)
     ]
     spec = {

@@ -243,6 +243,17 @@ def test_a_parquet_folder_keeps_every_column(tmp_path):
     )
 
 
+@pytest.mark.parametrize("odd", ["007", "0x1F", "-0", "ab"])
+def test_a_folder_value_is_an_integer_only_if_that_loses_nothing(odd, tmp_path):
+    for folder in ("year=2020/zip=12", f"year=2021/zip={odd}"):
+        (tmp_path / "a=01" / folder).mkdir(parents=True)
+        pq.write_table(pa.table({"a": [1]}), tmp_path / "a=01" / folder / "part.parquet")
+    tfarrow.convert(tmp_path / "a=01", tmp_path / "out.tfrecord")
+    assert (tmp_path / "out.tfrecord").read_bytes() == frame(
+        example(a=1, year=2020, zip="12"), example(a=1, year=2021, zip=odd)
+    )
+
+
 def test_nan_inside_a_pandas_list_is_a_value(written):
     lists = pd.DataFrame({"v": [np.array([1, np.nan], np.float32), np.nan]})
     assert written(lists) == frame(example(v=[1.0, float("nan")]), example())

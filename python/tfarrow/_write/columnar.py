@@ -5,8 +5,10 @@ from __future__ import annotations
 import itertools
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -44,6 +46,8 @@ def read(
         }
     paths = [file.path for file in files]
     found = pyarrow.dataset.dataset(paths, **where)
+    if root is not None and (exact := _without_lossy_integers(found, where["partition_base_dir"])):
+        found = pyarrow.dataset.dataset(paths, **where | {"partitioning": exact})
     fragments = list(found.get_fragments())
     schema = _united(found.schema, fragments, files)
     counts = [fragment.count_rows() for fragment in fragments]
@@ -63,6 +67,25 @@ def read(
         raise ValueError(f"there is no column named {name!r}")
     chosen = schema if columns is None else pa.schema(map(schema.field, columns), schema.metadata)
     return PythonBatches(chosen, batches()), sum(counts)
+
+
+def _without_lossy_integers(found: Any, root: str) -> Any:
+    """pyarrow reads `zip=007` as 7. Returns a partitioning that keeps such values text, if any are."""
+    import pyarrow.dataset
+
+    folders = {
+        folder
+        for path in found.files
+        for folder in unquote(path.removeprefix(root)).split("/")[:-1]
+    }
+    lossy = {
+        name
+        for name, _, value in (folder.partition("=") for folder in folders)
+        if not re.fullmatch(r"0|-?[1-9][0-9]*|__HIVE_DEFAULT_PARTITION__|", value)
+    }
+    inferred = found.partitioning.schema if any("=" in folder for folder in folders) else []
+    kept = [field.with_type(pa.string()) if field.name in lossy else field for field in inferred]
+    return kept != list(inferred) and pyarrow.dataset.partitioning(pa.schema(kept), flavor="hive")
 
 
 def _united(schema: pa.Schema, fragments: list[Any], files: Sequence[File]) -> pa.Schema:

@@ -156,7 +156,6 @@ class DirectoryJob:
         # One unit of plain files can use every core; a unit of one gzip file only a few.
         threads = self._settings.get("threads") or os.cpu_count() or 1
         workers = min(max(threads // 4, 2), len(waiting) or 1)
-        self._settings["concurrent_jobs"] = workers
         left = [file for files in waiting.values() for file in files]
         with (
             progress_bar("converting", left, progress) as advance,
@@ -164,7 +163,9 @@ class DirectoryJob:
         ):
             try:
                 futures = {
-                    pool.submit(self._convert, unit, self._data._part(files), advance): unit
+                    pool.submit(
+                        self._convert, unit, self._data._part(files), workers, advance
+                    ): unit
                     for unit, files in waiting.items()
                 }
                 for future, unit in futures.items():
@@ -178,7 +179,7 @@ class DirectoryJob:
         return [receipt for _, receipt in sorted(receipts.items()) if receipt]
 
     def _convert(
-        self, unit: int, part: Dataset, advance: Callable[[int], object] | None
+        self, unit: int, part: Dataset, workers: int, advance: Callable[[int], object] | None
     ) -> dict[str, Any]:
         def on_progress(gained: int) -> None:
             if self._stopped.is_set():
@@ -190,10 +191,8 @@ class DirectoryJob:
         with Staging(self._store, overwrite=True) as staging:
             beside = self._store.join(self._work, f"part-{unit:05}")
             written = write_staged(
-                batches_for_writing(
-                    part, watcher, concurrent_jobs=self._settings["concurrent_jobs"]
-                ),
-                self._settings,
+                batches_for_writing(part, watcher, concurrent_jobs=workers),
+                {**self._settings, "concurrent_jobs": workers},
                 staging,
                 beside,
                 watcher,
