@@ -35,10 +35,8 @@ def in_multiples(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Re
         yield _joined(held)
 
 
-def resized(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
-    """Batches of exactly `size` rows, but for the last."""
-    for run in in_multiples(batches, size):
-        yield from (run.slice(start, size) for start in range(0, run.num_rows, size))
+def sliced(runs: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    return (run.slice(start, size) for run in runs for start in range(0, run.num_rows, size))
 
 
 def shuffled(
@@ -49,7 +47,7 @@ def shuffled(
     The steps have a fixed size, which makes the order independent of how the rows were read.
     """
     step, kept = -(-window // 2), None
-    for batch in resized(batches, step):
+    for batch in sliced(in_multiples(batches, step), step):
         pool = batch if kept is None else _joined([kept, batch])
         order = random.permutation(pool.num_rows)
         kept = pool.take(order[:step])

@@ -174,7 +174,7 @@ class Dataset:
         size = arguments.size(batch_size, "batch_size", least=1)
         runs = _batching.in_multiples(batches, size)
         runs = (run for run in runs if run.num_rows >= size or not drop_remainder)
-        return as_numpy(runs, size) if format == "numpy" else _batching.resized(runs, size)
+        return as_numpy(runs, size) if format == "numpy" else _batching.sliced(runs, size)
 
     def take(self, indices: Iterable[int]) -> pa.Table:
         """These rows, in this order. Negative indices count from the end.

@@ -47,12 +47,11 @@ def _cutter(array: pa.Array) -> Cutter:
     if pa.types.is_fixed_size_list(kind):
         return _masking(array, _fixed(array))
     is_masked = array.null_count > 0 and pa.types.is_primitive(kind) and not pa.types.is_null(kind)
-    values = (without_nulls(array) if is_masked else array).to_numpy(
-        zero_copy_only=False, writable=True
-    )
+    values = (without_nulls(array) if is_masked else array).to_numpy(zero_copy_only=False)
 
     def cut(start: int, stop: int) -> Any:
-        return values[start:stop]
+        # A view would keep the whole run alive.
+        return values[start:stop].copy()
 
     return _masking(array, cut) if is_masked else cut
 
@@ -85,14 +84,14 @@ def _masking(array: pa.Array, unmasked: Cutter) -> Cutter:
     """Only rows with a null among them come as a masked array."""
     if not array.null_count:
         return unmasked
-    nulls = array.is_null().to_numpy(zero_copy_only=False, writable=True)
+    nulls = array.is_null().to_numpy(zero_copy_only=False)
 
     def cut(start: int, stop: int) -> Any:
         values, mask = unmasked(start, stop), nulls[start:stop]
         if not isinstance(values, np.ndarray) or not np.count_nonzero(mask):
             return values
         if values.ndim > 1:
-            mask = np.broadcast_to(mask.reshape(-1, *[1] * (values.ndim - 1)), values.shape).copy()
-        return np.ma.MaskedArray(values, mask)
+            mask = np.broadcast_to(mask.reshape(-1, *[1] * (values.ndim - 1)), values.shape)
+        return np.ma.MaskedArray(values, mask.copy())
 
     return cut

@@ -12,7 +12,8 @@ use crate::decode::text;
 use crate::error::{Fault, Faulty};
 use crate::spec::DType;
 
-/// `values` is int64, float32, and binary or strings, as `dtype`'s kind is stored. Null slots hold zero.
+/// `values` is as `dtype`'s kind is stored: int64, float32 or binary, which inference may have made
+/// strings. Null slots hold zero.
 pub(crate) fn to_dtype(values: ArrayRef, dtype: DType) -> Faulty<ArrayRef> {
     let within = |least: i64, most: i64| {
         all_fit(values.as_primitive::<Int64Type>().values(), dtype, |value| {
@@ -25,6 +26,7 @@ pub(crate) fn to_dtype(values: ArrayRef, dtype: DType) -> Faulty<ArrayRef> {
         })
     };
     match dtype {
+        // The cast below turns strings back into bytes, if need be.
         DType::String | DType::Utf8 if values.data_type().is_string() => {}
         DType::Int64 | DType::Float32 | DType::String => return Ok(values),
         DType::Utf8 => return Ok(Arc::new(text::to_strings(values.as_binary())?)),

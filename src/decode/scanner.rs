@@ -1,7 +1,8 @@
 //! The fast path: reads records in the layout that writers emit, without building messages.
 //!
 //! It never reports an error. At anything that it does not recognise it returns `None`, and
-//! `fallback` has prost decide what the record means.
+//! `fallback` has prost decide what the record means. A field that runs past the end of its message
+//! is noticed only after it has been filed; prost refuses every such record, so nothing is built.
 
 use super::cells::{Cells, Slot};
 use super::keys::{KeyIndex, Spelling};
@@ -168,7 +169,7 @@ impl Scanner {
 
     #[inline(always)]
     fn any_entry(&mut self, record: &Record, at: usize, is_list: bool) -> Option<usize> {
-        let (key, key_end, end) = long_entry(record.bytes, at)?;
+        let (key, key_end, end) = entry_at(record.bytes, at)?;
         let value = contents(record.bytes, FIELD_2, key_end, end)?;
         let key = Spelling::in_place(part(record.window(key), 0), &record.bytes[key..key_end]);
         let Some(slot) = self.slot(&key, is_list).ok()? else { return Some(end) };
@@ -196,7 +197,7 @@ fn prefetch(record: &[u8]) {
 
 /// Where the key starts and ends, and where the entry ends.
 #[inline(always)]
-fn long_entry(bytes: &[u8], at: usize) -> Option<(usize, usize, usize)> {
+fn entry_at(bytes: &[u8], at: usize) -> Option<(usize, usize, usize)> {
     let (FIELD_1, entry, entry_end) = field_at(bytes, at)? else { return None };
     let (FIELD_1, key, key_end) = field_at(bytes, entry)? else { return None };
     Some((key, key_end, entry_end))

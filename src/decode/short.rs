@@ -1,7 +1,7 @@
 //! The scanner's inner loops, for the commonest feature by far: one chunk of at most 16 bytes.
 //!
-//! Their speed is set by their number of instructions. So they check no bounds, thanks to windows,
-//! and call nothing: at anything else they stop, having changed nothing, and say where.
+//! Their speed is set by their number of instructions. So they read from windows, whose bounds the
+//! compiler can check, and call nothing: at any other feature they stop and say where it starts.
 
 use super::Kind;
 use super::cells::{Cells, Slot};

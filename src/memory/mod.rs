@@ -4,15 +4,15 @@
 mod copy;
 #[cfg_attr(not(target_os = "linux"), path = "no_pages.rs")]
 mod pages;
+mod slab;
 
-use std::ptr::NonNull;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use arrow_buffer::{ArrowNativeType, Buffer, ScalarBuffer};
+use arrow_buffer::{ArrowNativeType, ScalarBuffer};
 use bytemuck::Pod;
 
 pub(crate) use self::copy::Copier;
-use self::pages::Pages;
+use self::slab::{Piece, Slab};
 use crate::threads::lock;
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -25,7 +25,7 @@ pub(crate) enum Memory {
     #[default]
     Separate,
     /// Cut from shared slabs, each freed with its last buffer. For tables that are kept whole.
-    Slabs(Mutex<Option<Piece>>),
+    Slabs(Mutex<Option<Slab>>),
 }
 
 impl Memory {
@@ -51,10 +51,12 @@ impl Memory {
         let size = len * size_of::<T>();
         let piece = match self {
             Self::Slabs(slab) if size >= 256 => cut(&mut lock(slab), size),
-            Self::Separate if size >= HUGE_PAGE * 3 / 4 => Piece::new(size),
+            Self::Separate if size >= HUGE_PAGE * 3 / 4 => {
+                Slab::new(size).and_then(|mut own| own.cut(size))
+            }
             _ => None,
         };
-        let copier = Copier { is_cold: piece.as_ref().is_some_and(|piece| piece.pages.is_cold()) };
+        let copier = Copier { is_cold: piece.as_ref().is_some_and(Piece::is_cold) };
         let fill = |values: &mut [T]| {
             // So that tests see a value that was left as it was.
             if cfg!(debug_assertions) {
@@ -63,9 +65,7 @@ impl Memory {
             fill(values, copier);
         };
         match piece {
-            Some(piece) => {
-                piece.into_buffer(size, |bytes| fill(bytemuck::cast_slice_mut(bytes))).into()
-            }
+            Some(piece) => piece.into_buffer(|bytes| fill(bytemuck::cast_slice_mut(bytes))).into(),
             None => {
                 let mut values = zeros(len);
                 fill(&mut values);
@@ -75,41 +75,9 @@ impl Memory {
     }
 }
 
-/// A range of some pages that no other piece overlaps.
-pub(crate) struct Piece {
-    pages: Arc<Pages>,
-    range: std::ops::Range<usize>,
-}
-
-impl Piece {
-    fn new(size: usize) -> Option<Self> {
-        let pages = Pages::new(size)?;
-        Some(Self { range: 0..pages.extent().1, pages: Arc::new(pages) })
-    }
-
-    fn split_to(&mut self, size: usize) -> Option<Self> {
-        let range = self.range.start..self.range.start + size;
-        self.range.start = (range.end <= self.range.end).then_some(range.end)?;
-        Some(Self { pages: self.pages.clone(), range })
-    }
-
-    fn into_buffer(self, size: usize, fill: impl FnOnce(&mut [u8])) -> Buffer {
-        assert!(size <= self.range.len());
-        let start = self.pages.extent().0.wrapping_add(self.range.start);
-        // SAFETY: the bytes are mapped while `pages` lives, and only this piece has them. The
-        // mutable slice is gone before the buffer is made.
-        unsafe {
-            fill(std::slice::from_raw_parts_mut(start, size));
-            Buffer::from_custom_allocation(NonNull::new_unchecked(start), size, self.pages)
-        }
-    }
-}
-
-fn cut(slab: &mut Option<Piece>, size: usize) -> Option<Piece> {
-    let padded = size.next_multiple_of(64);
-    slab.as_mut()
-        .and_then(|slab| slab.split_to(padded))
-        .or_else(|| slab.insert(Piece::new(padded.max(SLAB))?).split_to(padded))
+fn cut(slab: &mut Option<Slab>, size: usize) -> Option<Piece> {
+    let piece = slab.as_mut().and_then(|slab| slab.cut(size));
+    piece.or_else(|| slab.insert(Slab::new(size.max(SLAB))?).cut(size))
 }
 
 pub(crate) fn zeros<T: Pod>(len: usize) -> Vec<T> {

@@ -11,6 +11,8 @@ impl Pages {
         match *self {}
     }
 
+    pub unsafe fn release_after(&self, _used: usize) {}
+
     pub fn extent(&self) -> (*mut u8, usize) {
         match *self {}
     }

@@ -36,8 +36,9 @@ pub(super) fn tune(
         if values.len() < 64 && values.iter().all(|value| value.len() < 1024)
             || repeats(&values, leaf.len() * sample.len())
         {
-            // Until a page is full, each value's index takes eight bytes, however few bits it will.
-            if column.max_rep_level() > 0 {
+            // Until its page is full, a flag is held as eight bytes. Other values need large pages,
+            // within which the codec finds rows that repeat.
+            if column.max_rep_level() > 0 && distinct(&values) <= 2 {
                 builder = builder.set_column_data_page_size_limit(path.clone(), 64 << 10);
             }
             continue;
@@ -95,10 +96,14 @@ fn pick(data: &arrow_data::ArrayData) -> Vec<&[u8]> {
     }
 }
 
+fn distinct(values: &[&[u8]]) -> usize {
+    values.iter().collect::<HashSet<_>>().len()
+}
+
 /// Whether a dictionary would be small beside `total` values. By the birthday bound, `n` draws from
 /// `d` values repeat about `n^2 / 2d` times.
 fn repeats(values: &[&[u8]], total: usize) -> bool {
-    let repeated = values.len() - values.iter().collect::<HashSet<_>>().len();
+    let repeated = values.len() - distinct(values);
     repeated * 2 > values.len()
         || repeated > 0 && values.len().pow(2) / (2 * repeated) < (total / 8).min(100_000)
 }

@@ -201,10 +201,10 @@ impl Reader {
         for chunk in self.scan(Pace::Eager, task)? {
             let scan::Chunk { output: (sightings, features), places } = chunk?;
             self.add_sightings(&mut profile, sightings, &places, inference)?;
-            blocks = blocks.zip(features).map(|(mut blocks, features)| {
-                blocks.push((places.len(), features));
-                blocks
-            });
+            match (&mut blocks, features) {
+                (Some(blocks), Some(features)) => blocks.push((places.len(), features)),
+                _ => blocks = None,
+            }
         }
         let spec = inference.spec(&profile)?;
         let Some(blocks) = blocks else {

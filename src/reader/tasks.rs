@@ -104,6 +104,9 @@ impl Task for Survey {
     }
 }
 
+/// Rows of all columns together, for each byte of their records.
+const MOST_ROWS_A_BYTE: usize = 4;
+
 /// Surveys and decodes at once, each feature in the layout that suits these records alone.
 pub(super) struct SurveyAndDecode {
     pub benches: Benches,
@@ -111,7 +114,8 @@ pub(super) struct SurveyAndDecode {
 }
 
 impl Task for SurveyAndDecode {
-    /// No features if they would be nearly all nulls: inference may yet refuse so many columns.
+    /// Features that would be nearly all nulls are left to a second pass. Inference may yet refuse
+    /// so many columns, and should do so before they have filled the memory.
     type Output = (Sightings, Option<HashMap<Key, Frozen>>);
 
     fn columns(&self) -> usize {
@@ -122,7 +126,7 @@ impl Task for SurveyAndDecode {
         self.benches.scan(records, |part, memory| {
             let used: Vec<_> = part.scanner.used_slots().collect();
             let rows_of_all = records.len() * used.len();
-            if rows_of_all > 4 * ops::weight(records).max(64 << 10) {
+            if rows_of_all > MOST_ROWS_A_BYTE * ops::weight(records).max(64 << 10) {
                 return Ok((Sightings::of(part.scanner, records), None));
             }
             Room::new(usize::MAX, records.len() > 1).allow(rows_of_all, 4)?;

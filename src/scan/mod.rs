@@ -1,5 +1,6 @@
 //! Reads inputs on many threads and yields a task's results in file order.
 
+mod block_size;
 mod lane;
 pub(crate) mod places;
 mod run;
@@ -10,6 +11,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use self::block_size::{MIN_BLOCK_BYTES, block_bytes};
 use self::lane::{Files, Guess, Lane, Piece};
 use self::places::{Layout, Places};
 pub(crate) use self::run::Task;
@@ -23,10 +25,6 @@ use crate::input::{Input, Span};
 use crate::options::{OnError, POLL_INTERVAL, ReadOptions, Skipped};
 use crate::threads;
 
-/// Below this, waking other threads takes longer than the work.
-const MIN_BLOCK_BYTES: u64 = 256 << 10;
-/// Handing over one column of one batch takes about as long as decoding this many bytes.
-const COLUMN_COST_BYTES: u64 = 1536;
 /// Remote reads mostly wait, so more of them run at once than there are cores.
 const REMOTE_THREADS: usize = 16;
 
@@ -68,34 +66,6 @@ pub(crate) struct Scan<T: Task> {
 
 pub(crate) fn stored_bytes(inputs: &[Input]) -> u64 {
     inputs.iter().map(lane::weight).sum()
-}
-
-/// Small blocks stay in the cache, but every block pays once for each column and each request.
-fn block_bytes(
-    options: &ReadOptions,
-    total: u64,
-    is_remote: bool,
-    pace: Pace,
-    columns: usize,
-) -> usize {
-    let chosen = match options.limit {
-        Some(limit) if limit <= 10_000 => 1 << 20,
-        _ if is_remote => 8 << 20,
-        _ => {
-            let (columns, threads) = (columns as u64, threads::count(options.threads) as u64);
-            let most = if pace == Pace::Eager { 32 << 20 } else { 8 << 20 };
-            let largest = (columns * COLUMN_COST_BYTES * 64).clamp(4 << 20, most);
-            // Any smaller, and handing the blocks over would take longer than making one.
-            let smallest = total.saturating_mul(columns * COLUMN_COST_BYTES).isqrt();
-            let size = (total / (2 * threads)).max(smallest).clamp(MIN_BLOCK_BYTES, largest);
-            // Equal shares, so that no thread is left to do the last block alone.
-            match total.div_ceil(size + 1) {
-                count if count > threads => total.div_ceil(count.next_multiple_of(threads)),
-                _ => size,
-            }
-        }
-    };
-    options.block_bytes.unwrap_or(chosen as usize).clamp(1, 256 << 20)
 }
 
 impl<T: Task> Scan<T> {

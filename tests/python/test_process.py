@@ -139,6 +139,22 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(content, options, word
     assert words in capped(f"tfarrow.read_table(sys.argv[1], threads=2, {options})", put(content()))
 
 
+def test_reused_memory_shows_nothing_of_its_last_use_even_after_a_fork(put):
+    code = """
+import os, sys, numpy as np, tfarrow
+tfarrow.read_table(sys.argv[1])
+column = tfarrow.read_table(sys.argv[2])["n"]
+if os.fork():
+    os.wait()
+stored = np.concatenate([np.frombuffer(chunk.buffers()[1], np.int64) for chunk in column.chunks])
+print(np.array_equal(stored, [7, 0, 0] * 200_000), column.null_count, flush=True)
+os._exit(0)
+"""
+    full = put(frame(example(n=[-1] * 1000)) * 3000, "full")
+    sparse = put(frame(example(n=7), example(), example()) * 200_000, "sparse")
+    assert python(code, full, sparse).stdout == "True 400000\n" * 2
+
+
 def test_threads_share_a_dataset(put):
     data = tfarrow.dataset(put(numbered(0, 1000) * 100))
     with ThreadPoolExecutor(8) as pool:

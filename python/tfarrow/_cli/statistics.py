@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -90,11 +91,8 @@ class _Feature:
             self.number_tally.add(pa.array(numbers))
 
     def _histogram(self) -> dict[str, Any] | None:
-        (distinct, counts), least, most = (
-            self.number_tally.counts(),
-            self.numbers.least,
-            self.numbers.most,
-        )
+        distinct, counts = self.number_tally.counts()
+        least, most = self.numbers.least, self.numbers.most
         if not len(counts):
             return None
         values = distinct.to_numpy(zero_copy_only=False)
@@ -105,10 +103,10 @@ class _Feature:
             places = (values.astype(np.uint64) - np.uint64(least % 2**64)) // np.uint64(step)
         else:
             step, bins = (most / _BINS - least / _BINS) or 1, _BINS if most > least else 1
-            # Halves, so that the distance between the ends of float64 does not overflow.
-            places = np.minimum(
-                (values.astype(np.float64) / 2 - least / 2) // (step / 2 or 1), bins - 1
-            )
+            # The distance between the ends of float64 overflows unless it is halved.
+            scale = 2 if math.isinf(most - least) else 1
+            distances = values.astype(np.float64) / scale - least / scale
+            places = np.minimum(distances // (step / scale), bins - 1)
         heights = np.bincount(places.astype(np.intp), counts, bins).tolist()
         return {
             "edges": [least + step * index for index in range(bins + 1)],
