@@ -4,6 +4,7 @@
 use std::hash::BuildHasher;
 
 use super::cells::Slot;
+use super::record::part;
 
 /// A key up to this long is all in its two ends.
 pub(super) const SHORT_KEY: usize = 32;
@@ -30,8 +31,6 @@ fn words(bytes: &[u8; 16]) -> [u64; 2] {
 pub(super) struct Spelling<Bytes> {
     /// The first 16 bytes, padded with zeros.
     head: [u64; 2],
-    /// The last 16, if there are more than that.
-    tail: [u64; 2],
     pub whole: Bytes,
 }
 
@@ -46,12 +45,11 @@ impl<'a> Spelling<&'a [u8]> {
     #[inline(always)]
     pub fn in_place(start: &[u8; 16], whole: &'a [u8]) -> Self {
         let ([low, high], mask) = (words(start), COVERED[whole.len().min(SHORT_KEY)]);
-        let tail = whole.last_chunk().filter(|_| whole.len() > 16).map_or([0; 2], words);
-        Self { head: [low & mask[0], high & mask[1]], tail, whole }
+        Self { head: [low & mask[0], high & mask[1]], whole }
     }
 
     pub fn to_owned(self) -> Spelling<Box<[u8]>> {
-        Spelling { head: self.head, tail: self.tail, whole: self.whole.into() }
+        Spelling { head: self.head, whole: self.whole.into() }
     }
 
     #[inline(always)]
@@ -59,7 +57,7 @@ impl<'a> Spelling<&'a [u8]> {
         let same = |a: [u64; 2], b: [u64; 2]| a[0] == b[0] && a[1] == b[1];
         same(self.head, known.head)
             && self.whole.len() == known.whole.len()
-            && (self.whole.len() <= 16 || same(self.tail, known.tail))
+            && (self.whole.len() <= 16 || self.whole.last_chunk::<16>() == known.whole.last_chunk())
             && (self.whole.len() <= SHORT_KEY || *self.whole == *known.whole)
     }
 }
@@ -91,8 +89,11 @@ impl KeyIndex {
         };
         let mut hash = mix(0, key.head);
         if key.whole.len() > 16 {
-            let middle = key.whole[16..(key.whole.len() - 1).max(16)].as_chunks().0;
-            hash = middle.iter().map(words).fold(mix(hash, key.tail), mix);
+            let middle = key.whole[16..key.whole.len() - 1].as_chunks().0;
+            hash = middle
+                .iter()
+                .map(words)
+                .fold(mix(hash, words(part(key.whole, key.whole.len() - 16))), mix);
         }
         hash as usize
     }
