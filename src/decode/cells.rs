@@ -237,12 +237,25 @@ pub(crate) struct Slot {
     /// For a feature list: a cell for each record, whose values are the steps.
     pub lists: Vec<Cell>,
     pub key: Key,
+    _padding: [u8; 64],
 }
+
+// An odd number of cache lines, or all slots would compete for a few of the cache's sets.
+#[cfg(target_pointer_width = "64")]
+const _: () = assert!(size_of::<Slot>() % 128 == 64);
 
 impl Slot {
     pub(super) fn new(key: Key, spelling: Spelling<Box<[u8]>>) -> Self {
         let kinds = Default::default();
-        Self { kinds, spelling, stamp: 0, kindless_from: None, lists: Vec::new(), key }
+        Self {
+            _padding: [0; _],
+            kinds,
+            spelling,
+            stamp: 0,
+            kindless_from: None,
+            lists: Vec::new(),
+            key,
+        }
     }
 
     #[inline(always)]
