@@ -36,15 +36,17 @@ def parse(name, workload):
     features, lists = workload.spec(tfarrow)
     records = list(tfarrow.read_records(workloads.files(name)))
 
-    def time(size, form):
+    def time(size, form, function):
         held = list(map(form, batches(records, size)))
-        return best_time(
-            lambda: [tfarrow.parse_sequence_example(batch, features, lists) for batch in held]
-        )
+        return best_time(lambda: [function(batch, features, lists) for batch in held])
 
+    ways = {
+        "from lists": (list, tfarrow.parse_sequence_example),
+        "from Arrow": (pa.array, tfarrow.parse_sequence_example),
+        "to NumPy": (list, tfarrow.io.parse_sequence_example),
+    }
     return {
-        label: min(time(size, form) for size in workload.batch_sizes)
-        for label, form in {"from lists": list, "from Arrow": pa.array}.items()
+        label: min(time(size, *way) for size in workload.batch_sizes) for label, way in ways.items()
     }
 
 

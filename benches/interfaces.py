@@ -52,6 +52,9 @@ def interfaces():
         "NumPy batches of 1,024": lambda source: sum(
             1 for _ in tfarrow.dataset(source).to_batches(1024, format="numpy")
         ),
+        "NumPy batches of 32, shuffled": lambda source: sum(
+            1 for _ in tfarrow.dataset(source).to_batches(32, format="numpy", shuffle_seed=0)
+        ),
         "read_records": lambda source: sum(1 for _ in tfarrow.read_records(source)),
         "count_rows": lambda source: tfarrow.dataset(source).count_rows(),
     }
@@ -100,6 +103,12 @@ def touch(size):
     return fresh
 
 
+def after_a_pause(work):
+    """Seconds for `work` once tfarrow has given back the pages of earlier runs."""
+    time.sleep(1.1)
+    return best_time(work, budget=0, least=1)
+
+
 def limits():
     rows = []
     for name in workloads.HEADLINE:
@@ -108,6 +117,7 @@ def limits():
             best_time(lambda n=n, files=files: tfarrow.read_table(files, threads=n), least=7)
             for n in (1, 2)
         )
+        fresh = min(after_a_pause(lambda files=files: tfarrow.read_table(files)) for _ in range(7))
         before = time.thread_time(), time.process_time()
         size = tfarrow.read_table(files, threads=2).nbytes
         serial = (time.thread_time() - before[0]) / (time.process_time() - before[1])
@@ -118,15 +128,24 @@ def limits():
             [
                 name,
                 f"{two * 1e3:.0f}",
+                f"{fresh * 1e3:.0f}",
                 f"{floor * 1e3:.0f}",
-                f"{two / floor:.1f}x",
+                f"{fresh / floor:.1f}x",
                 f"{one / two:.2f}x",
                 f"{serial:.1%}",
             ]
         )
     print_table(
         "limits",
-        ["workload", "read_table, ms", "floor, ms", "distance", "2 threads over 1", "serial share"],
+        [
+            "workload",
+            "repeated, ms",
+            "in fresh memory, ms",
+            "floor, ms",
+            "distance",
+            "2 threads over 1",
+            "serial share",
+        ],
         rows,
     )
 

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from tfarrow import _native
 from tfarrow.io._tensors import RaggedTensor
 
 Cutter: TypeAlias = Callable[[int, int], Any]
@@ -28,9 +29,9 @@ def as_numpy(runs: Iterable[pa.RecordBatch], size: int | None) -> Iterator[dict[
 
 
 def without_nulls(array: pa.Array) -> pa.Array:
-    """Numbers as they are stored, so that integers need not become floats to hold NaN."""
+    """Flat values as they are stored, so that integers need not become floats to hold NaN."""
     return pa.Array.from_buffers(
-        array.type, len(array), [None, array.buffers()[1]], offset=array.offset
+        array.type, len(array), [None, *array.buffers()[1:]], offset=array.offset
     )
 
 
@@ -47,13 +48,25 @@ def _cutter(array: pa.Array) -> Cutter:
     if pa.types.is_fixed_size_list(kind):
         return _masking(array, _fixed(array))
     is_masked = array.null_count > 0 and pa.types.is_primitive(kind) and not pa.types.is_null(kind)
-    values = (without_nulls(array) if is_masked else array).to_numpy(zero_copy_only=False)
+    if kind in (pa.string(), pa.binary()):
+        values = _objects(array)
+    else:
+        values = (without_nulls(array) if is_masked else array).to_numpy(zero_copy_only=False)
 
     def cut(start: int, stop: int) -> Any:
         # A view would keep the whole run alive.
         return values[start:stop].copy()
 
     return _masking(array, cut) if is_masked else cut
+
+
+def _objects(array: pa.Array) -> Any:
+    # As binary, text is not validated again on its way to Rust.
+    stored = pa.chunked_array([without_nulls(array).view(pa.binary())])
+    objects = _native.to_objects(stored, array.type == pa.string())
+    if array.null_count:
+        objects[array.is_null().to_numpy(zero_copy_only=False)] = None
+    return objects
 
 
 def _ragged(array: pa.ListArray) -> Cutter:

@@ -40,7 +40,8 @@ impl Elements {
     }
 
     pub fn strings(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        (0..self.ends.len()).map(|index| self.get(index..index + 1))
+        let (bytes, mut start) = (&self.bytes[..], 0);
+        self.ends.iter().map(move |&end| &bytes[std::mem::replace(&mut start, end)..end])
     }
 
     /// The bytes of some consecutive elements.

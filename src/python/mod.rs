@@ -3,6 +3,7 @@
 mod callbacks;
 mod errors;
 mod numpy_arrays;
+mod objects;
 mod ops;
 mod parser;
 mod reader;
@@ -20,6 +21,8 @@ fn from_json<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
 mod _native {
     #[pymodule_export]
     use super::callbacks::{finish_callbacks, forget_callbacks};
+    #[pymodule_export]
+    use super::objects::to_objects;
     #[pymodule_export]
     use super::ops::{
         decode_compressed, decode_csv, decode_json_example, decode_raw, parse_tensor,

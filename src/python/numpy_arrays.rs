@@ -4,12 +4,11 @@ use std::ptr;
 
 use arrow_buffer::Buffer;
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API};
-use numpy::{PyArray1, PyArrayDescr, PyArrayDescrMethods, PyArrayMethods};
+use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyString};
 
-use crate::ops::elements::Elements;
+use super::objects::objects;
 use crate::ops::tensors::{Dense, Tensor};
 use crate::spec::DType;
 
@@ -56,24 +55,6 @@ pub(super) fn dense(py: Python, Dense { shape, elements }: Dense) -> PyResult<Bo
         PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), owner.into_ptr());
         Ok(array)
     }
-}
-
-/// An object array of the strings in `parts`.
-pub(super) fn objects<'py>(
-    py: Python<'py>,
-    parts: &[Elements],
-    shape: &[usize],
-) -> PyResult<Bound<'py, PyAny>> {
-    let mut objects = Vec::with_capacity(shape.iter().product());
-    for part in parts {
-        py.check_signals()?;
-        objects.extend(part.strings().map(|string| match part.dtype {
-            DType::Utf8 => PyString::new(py, &String::from_utf8_lossy(string)).into_any().unbind(),
-            _ => PyBytes::new(py, string).into_any().unbind(),
-        }));
-    }
-    let flat = PyArray1::from_vec(py, objects);
-    Ok(if shape.len() == 1 { flat.into_any() } else { flat.reshape(shape)?.into_any() })
 }
 
 /// The tensor, and the lengths if it is padded.

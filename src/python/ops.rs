@@ -5,7 +5,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use super::numpy_arrays::{dense, objects};
+use super::numpy_arrays::dense;
+use super::objects::objects;
 use super::strings::{Strings, run};
 use crate::ops::elements::Elements;
 use crate::ops::tensor_proto::{self, Content};

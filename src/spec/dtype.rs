@@ -50,11 +50,14 @@ impl DType {
 
     /// The size of an element, for numbers.
     pub fn size(self) -> Option<usize> {
-        match self {
-            Self::Bool => Some(1),
-            Self::BFloat16 => Some(2),
-            _ => Some(self.arrow().primitive_width()? * self.components()),
-        }
+        Some(match self {
+            Self::Bool | Self::Int8 | Self::UInt8 => 1,
+            Self::Int16 | Self::UInt16 | Self::Float16 | Self::BFloat16 => 2,
+            Self::Int32 | Self::UInt32 | Self::Float32 => 4,
+            Self::Int64 | Self::UInt64 | Self::Float64 | Self::Complex64 => 8,
+            Self::Complex128 => 16,
+            Self::String | Self::Utf8 | Self::Null => return None,
+        })
     }
 
     /// Two for complex numbers, which Arrow holds as pairs.

@@ -103,6 +103,15 @@ def test_numpy_batches_hold_their_own_rows(size, file_of):
     assert start == 150
 
 
+@pytest.mark.parametrize("distinct", [3, 700, 6000])
+def test_strings_that_share_objects_keep_their_values(distinct, file_of):
+    words = [f"{row * 7 % distinct}é" * (row % 3) for row in range(6000)]
+    records = [example(word=word) for word in words]
+    (batch,) = tfarrow.dataset(file_of(*records)).to_batches(6000, format="numpy")
+    parsed = tfarrow.io.parse_example(records, {"word": tfarrow.FixedLenFeature([], bytes)})
+    assert batch["word"].tolist() == [word.decode() for word in parsed["word"]] == words
+
+
 @pytest.mark.parametrize("count", [1, 2, 7, 1500])
 def test_shards_hold_each_row_once(count, data):
     parts = [
