@@ -260,6 +260,13 @@ class Dataset:
         assert self._spec_json is not None
         return self._spec_json
 
+    def _guessed(self) -> Dataset | None:
+        """This dataset with the spec of its first records. It fails unless inference would agree."""
+        spec = None if self._spec_json else self._reader().guess()
+        if spec is None:
+            return None
+        return replace(self, _spec_json=spec, _settings={**self._settings, "is_guess": True})
+
     def _settle(self, profiles: list[str]) -> None:
         """Takes the spec from the profiles of all the rows, in order."""
         self._spec_json = _native.spec_from_profiles(profiles, _options.to_json(self._settings))

@@ -10,13 +10,14 @@ use serde::Deserialize;
 
 use super::{Column, Room};
 use crate::arrays;
-use crate::decode::Key;
+use crate::decode::cells::Slot;
 use crate::decode::freeze::{Frozen, Layout, Part, freeze};
 use crate::decode::scanner::{Scanner, Selection};
+use crate::decode::{Key, Kind, text};
 use crate::error::{Error, Fault, Faulty, Result, Severity};
 use crate::memory::Memory;
 use crate::options::Limits;
-use crate::spec::{self, Entry, Feature, METADATA_KEY, Spec, element_count};
+use crate::spec::{self, DType, Entry, Feature, METADATA_KEY, Spec, element_count};
 use crate::threads;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -27,6 +28,9 @@ pub struct PlanOptions {
     /// The spec claims to describe the data in full, so a new feature is an error, as is a record
     /// that is some other message.
     pub is_inferred: bool,
+    /// The spec was inferred from the first records only, and whatever would have changed it is an
+    /// error. Beyond `is_inferred`, that is a NUL in a string.
+    pub is_guess: bool,
     /// The results will become NumPy arrays, which unlike Arrow columns may have no elements.
     pub for_tensors: bool,
     #[serde(flatten)]
@@ -41,6 +45,8 @@ pub struct Plan {
     pub(crate) row_bytes: usize,
     schema: SchemaRef,
     is_inferred: bool,
+    /// The slots whose bytes may not hold a NUL.
+    guessed_text: Vec<usize>,
 }
 
 impl Plan {
@@ -64,7 +70,15 @@ impl Plan {
         let schema = schema(spec, &columns)?;
         let row_bytes =
             schema.fields().iter().map(|field| arrays::null_size(field.data_type())).sum();
+        let is_guessed_text = |column: &&Column| {
+            options.is_guess && column.entry.feature.stored_dtypes().contains(&DType::Utf8)
+        };
         Ok(Self {
+            guessed_text: columns
+                .iter()
+                .filter(is_guessed_text)
+                .map(|column| column.keys[0].1)
+                .collect(),
             row_bytes,
             schema,
             columns,
@@ -88,6 +102,7 @@ impl Plan {
         let mut rows = 0;
         let built = parts.iter().try_for_each(|part| {
             self.refuse_new_features(part.scanner)
+                .and_then(|()| self.refuse_nul(part))
                 .map_err(|fault| Fault { row: rows + fault.row, ..fault })?;
             rows += part.records.len();
             Ok(())
@@ -138,6 +153,16 @@ impl Plan {
             columns,
             &RecordBatchOptions::new().with_row_count(Some(rows)),
         )?)
+    }
+
+    fn refuse_nul(&self, part: &Part) -> Faulty<()> {
+        let has_nul = |slot: &&Slot| {
+            !slot.kinds[Kind::Bytes as usize].pieces(part.records).all(text::has_no_nul)
+        };
+        let found = self.guessed_text.iter().map(|&slot| &part.scanner.slots[slot]).find(has_nul);
+        found.map_or(Ok(()), |slot| {
+            Err(Fault::at(0, "a value here or soon after has a NUL").of(&slot.key.name))
+        })
     }
 
     fn refuse_new_features(&self, scanner: &Scanner) -> Faulty<()> {

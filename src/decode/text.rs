@@ -15,7 +15,7 @@ fn is_utf8(bytes: &[u8], mut borders: impl Iterator<Item = usize>) -> bool {
                 .is_ok_and(|text| borders.all(|at| text.is_char_boundary(at)))
 }
 
-fn has_no_nul(bytes: &[u8]) -> bool {
+pub(crate) fn has_no_nul(bytes: &[u8]) -> bool {
     memchr::memchr(0, bytes).is_none()
 }
 

@@ -126,8 +126,8 @@ pub fn infer(records: &[&[u8]], inference: &Inference, effort: &Effort) -> Resul
         &PlanOptions {
             columns: inference.columns.clone(),
             is_inferred: true,
-            for_tensors: false,
             limits,
+            ..PlanOptions::default()
         },
     )
 }

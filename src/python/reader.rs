@@ -87,6 +87,11 @@ impl PyReader {
         serde_json::to_string(&profile).map_err(|error| PyValueError::new_err(error.to_string()))
     }
 
+    fn guess(&self, py: Python) -> PyResult<Option<String>> {
+        let inference = from_json(&self.options)?;
+        Ok(py.detach(|| self.reader.guess(&inference))?.map(|spec| spec.to_json()))
+    }
+
     fn batches(
         &self,
         plan: &PyPlan,

@@ -16,7 +16,7 @@ use crate::arrays;
 use crate::assemble::{Plan, PlanOptions};
 use crate::error::{Error, Result};
 use crate::input::{Input, Span};
-use crate::options::{PollOnly, ReadOptions};
+use crate::options::{OnError, PollOnly, ReadOptions};
 use crate::scan::places::Places;
 use crate::scan::{self, Pace, Scan, Task};
 use crate::spec::Spec;
@@ -108,8 +108,8 @@ impl Reader {
         let options = PlanOptions {
             columns: inference.columns.clone(),
             is_inferred: true,
-            for_tensors: false,
             limits: self.options.limits,
+            ..PlanOptions::default()
         };
         Ok(Arc::new(Plan::new(spec, &options)?))
     }
@@ -141,28 +141,48 @@ impl Reader {
         })
     }
 
-    /// The features in the first few records, where that is cheap beside the whole read. Any error
-    /// here will be met again.
-    fn glimpse_columns(&self, inference: &Inference) -> usize {
-        let Some(first) = self
-            .inputs
-            .first()
-            .filter(|first| !first.source.is_remote() && self.stored_bytes() > 8 << 20)
-        else {
-            return 0;
-        };
+    /// What the first block holds. `None` if it has a fault, which a full pass will then report.
+    fn glimpse(&self, inference: &Inference, block_bytes: usize) -> Result<Option<Profile>> {
         let options = ReadOptions {
-            limit: Some(100),
-            block_bytes: Some(32 << 10),
+            block_bytes: Some(block_bytes),
             threads: Some(1),
-            ..ReadOptions::default()
+            on_error: OnError::Raise,
+            ..self.options.clone()
         };
-        let scan =
-            Self::new(vec![first.clone()], ReadOptions { limits: self.options.limits, ..options })
-                .scan(Pace::Streaming, Survey(self.benches(inference, false)));
-        scan.ok()
-            .and_then(|mut scan| scan.next()?.ok())
-            .map_or(0, |chunk| chunk.output.features.len())
+        let task = Survey(self.benches(inference, false));
+        let mut profile = Profile::default();
+        let first = Scan::new(self.inputs.clone(), &options, Pace::Streaming, task)?.next();
+        match first.map(|chunk| {
+            chunk.and_then(|chunk| {
+                self.add_sightings(&mut profile, chunk.output, &chunk.places, inference)
+            })
+        }) {
+            Some(Ok(())) => Ok(Some(profile)),
+            None | Some(Err(Error::Data(_))) => Ok(None),
+            Some(Err(error)) => Err(error),
+        }
+    }
+
+    /// The spec of the first few MiB. If every record fits it in a plan with
+    /// [`PlanOptions::is_guess`], it is the spec that inference gives, since a spec only ever widens.
+    pub fn guess(&self, inference: &Inference) -> Result<Option<Spec>> {
+        // With any of these, a read can succeed although some record would have changed the spec.
+        if inference.columns.is_some()
+            || !inference.overrides.is_empty()
+            || inference.infer_records.is_some()
+            || self.options.on_error == OnError::Skip
+        {
+            return Ok(None);
+        }
+        self.glimpse(inference, 2 << 20)?.map(|profile| inference.spec(&profile)).transpose()
+    }
+
+    /// About how many features there are, where a look is cheap beside the whole read.
+    fn expected_columns(&self, inference: &Inference) -> Result<usize> {
+        if self.stored_bytes() <= 8 << 20 || self.inputs[0].source.is_remote() {
+            return Ok(0);
+        }
+        Ok(self.glimpse(inference, 32 << 10)?.map_or(0, |profile| profile.features.len()))
     }
 
     /// For one of two passes, so that each skipped record is reported once.
@@ -196,7 +216,7 @@ impl Reader {
         let (mut profile, mut blocks) = (Profile::default(), Some(Vec::new()));
         let task = SurveyAndDecode {
             benches: self.benches(inference, self.uses_slabs()),
-            expected_columns: self.glimpse_columns(inference),
+            expected_columns: self.expected_columns(inference)?,
         };
         for chunk in self.scan(Pace::Eager, task)? {
             let scan::Chunk { output: (sightings, features), places } = chunk?;

@@ -192,14 +192,18 @@ impl Feature {
 
     /// The kinds that its values may have.
     pub(crate) fn kinds(&self) -> Vec<Kind> {
+        self.stored_dtypes().iter().filter_map(|dtype| dtype.kind()).collect()
+    }
+
+    pub(crate) fn stored_dtypes(&self) -> &[DType] {
         match self {
             Self::FixedLen { dtype, .. }
             | Self::VarLen { dtype }
             | Self::FixedLenSequence { dtype, .. }
             | Self::Ragged { dtype, .. }
-            | Self::Sparse { dtype, .. } => dtype.kind().into_iter().collect(),
-            Self::Raw { .. } | Self::Tensor { .. } => vec![Kind::Bytes],
-            Self::Mixed { dtypes } => dtypes.iter().filter_map(|dtype| dtype.kind()).collect(),
+            | Self::Sparse { dtype, .. } => std::slice::from_ref(dtype),
+            Self::Raw { .. } | Self::Tensor { .. } => &[DType::String],
+            Self::Mixed { dtypes } => dtypes,
         }
     }
 }

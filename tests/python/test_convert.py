@@ -37,6 +37,30 @@ def test_formats(file_of, tmp_path):
         tfarrow.convert(path, tmp_path / "out.csv")
 
 
+@pytest.mark.parametrize(
+    ("last", "row"),
+    [
+        ({"n": 2, "s": "b"}, {"n": 2, "s": "b"}),
+        ({"n": 2, "s": "\0"}, {"n": 2, "s": b"\0"}),
+        ({"n": [2, 3]}, {"n": [2, 3], "s": None}),
+        ({"n": 2, "s": "b", "late": 1}, {"late": 1, "n": 2, "s": "b"}),
+    ],
+)
+def test_the_last_record_has_its_say_in_the_schema(last, row, put, tmp_path):
+    path = put(frame(example(n=1, s="a" * 100)) * 50_000 + frame(example(last)))
+    result = tfarrow.convert(path, tmp_path / "out/all.parquet")
+    table = pq.read_table(tmp_path / "out/all.parquet")
+    assert (result.rows, table.slice(50_000).to_pylist()) == (50_001, [row])
+    assert os.listdir(tmp_path / "out") == ["all.parquet"]
+
+
+def test_a_late_change_of_kind_names_both_places(put, tmp_path):
+    path = put(frame(example(n=1, s="a" * 100)) * 50_000 + frame(example(n="x")))
+    with pytest.raises(tfarrow.TFRecordError, match=r"record 50000.*record 0.*mixed=") as caught:
+        tfarrow.convert(path, tmp_path / "out.parquet")
+    assert caught.value.__context__ is None
+
+
 def test_parquet_options(put, tmp_path):
     def row_groups(**options):
         tfarrow.convert(put(numbered(0, 2500)), tmp_path / "out.parquet", overwrite=True, **options)

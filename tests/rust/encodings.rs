@@ -12,19 +12,9 @@ use tfarrow::output::{Format, Output, WriteOptions};
 use tfarrow::{Inference, Input, Mixed, ReadOptions, Reader, framing};
 
 use crate::common::oracle::assert_equals_prost;
-use crate::common::seeded;
+use crate::common::{plain_field, seeded, varint};
 
 type Wire = BoxedStrategy<Vec<u8>>;
-
-fn varint(mut value: u64, padding: usize) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    while value > 127 || bytes.len() < padding {
-        bytes.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    bytes.push(value as u8);
-    bytes
-}
 
 /// How far to stray from what writers emit. Unknown fields are legal, but inference refuses them.
 #[derive(Clone, Copy)]
@@ -169,10 +159,6 @@ impl std::io::Write for Shared {
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
     }
-}
-
-fn plain_field(number: u64, contents: &[u8]) -> Vec<u8> {
-    [&varint(number << 3 | 2, 0), &varint(contents.len() as u64, 0), contents].concat()
 }
 
 /// A record with one chunk of values under `key`, both as a feature and as two steps.

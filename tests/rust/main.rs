@@ -3,4 +3,5 @@
 mod common;
 mod encodings;
 mod files;
+mod guesses;
 mod ops;

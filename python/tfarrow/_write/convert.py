@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 from typing import Any, Unpack, cast
@@ -124,7 +125,11 @@ def _from_records(
     copies: bool,
 ) -> WriteResult:
     """With `copies`, the payloads pass through untouched, to be sharded or compressed anew."""
-    if not copies:
+    if not copies and (guessed := data._guessed()):
+        # Most data is alike throughout, and is then read only once.
+        with contextlib.suppress(ValueError):
+            return _from_records(guessed, target, settings, overwrite, progress, copies)
+    if not copies and data._spec_json is None:
         with progress_bar("inferring", data._files, progress) as advance:
             data._settled_spec(Watcher(advance))
     with progress_bar("converting", data._files, progress) as advance:
