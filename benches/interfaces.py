@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -109,6 +110,13 @@ def after_a_pause(work):
     return best_time(work, budget=0, least=1)
 
 
+def serial_share(files):
+    """The calling thread's part of all the processor time."""
+    before = time.thread_time(), time.process_time()
+    _kept = tfarrow.read_table(files, threads=2)
+    return (time.thread_time() - before[0]) / (time.process_time() - before[1])
+
+
 def limits():
     rows = []
     for name in workloads.HEADLINE:
@@ -118,9 +126,8 @@ def limits():
             for n in (1, 2)
         )
         fresh = min(after_a_pause(lambda files=files: tfarrow.read_table(files)) for _ in range(7))
-        before = time.thread_time(), time.process_time()
-        size = tfarrow.read_table(files, threads=2).nbytes
-        serial = (time.thread_time() - before[0]) / (time.process_time() - before[1])
+        serial = statistics.median(serial_share(files * 4) for _ in range(5))
+        size = tfarrow.read_table(files).nbytes
         floor = best_time(tfarrow.dataset(files).count_rows) + best_time(
             lambda size=size: touch(size)
         )
