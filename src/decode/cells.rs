@@ -147,6 +147,18 @@ impl Cells {
         self.values = values;
     }
 
+    /// Makes room for somewhat more than `times` what is here, unless there nearly is.
+    pub(super) fn expect_times(&mut self, times: usize) {
+        fn expect<T>(items: &mut Vec<T>, times: usize) {
+            if items.capacity() < items.len() * times * 3 / 4 {
+                // Only a forecast, so it is capped and may fail.
+                let _ = items.try_reserve_exact((items.len() * times * 9 / 8).min(16 << 20));
+            }
+        }
+        expect(&mut self.cells, times);
+        expect(&mut self.copied, times);
+    }
+
     fn clear(&mut self) {
         self.cells.clear();
         self.copied.clear();

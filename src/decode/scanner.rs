@@ -78,6 +78,13 @@ impl Scanner {
             if self.record(record).is_none() {
                 self.decode_with_prost(record)?;
             }
+            // Growing once, by what the first records foretell, spares copies and fresh pages.
+            if index == records.len() / 16 && index >= 64 {
+                self.slots
+                    .iter_mut()
+                    .flat_map(|slot| &mut slot.kinds)
+                    .for_each(|cells| cells.expect_times(16));
+            }
         }
         Ok(())
     }
