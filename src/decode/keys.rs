@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use super::cells::Slot;
 use super::record::part;
 
-/// A key up to this long is all in its two ends.
+/// A key up to this long is all in its first and last 16 bytes.
 pub(super) const SHORT_KEY: usize = 32;
 
 /// For each length, the bits of 16 bytes that so many cover.

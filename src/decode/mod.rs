@@ -13,6 +13,7 @@ mod record;
 pub(crate) mod scanner;
 mod short;
 pub(crate) mod text;
+mod values;
 pub mod varint;
 pub(crate) mod wire;
 

@@ -1,10 +1,13 @@
 //! The record that is being scanned.
 
+use crate::error::Faulty;
+use crate::memory;
+
 /// Enough for an entry with a key of up to 32 bytes and a short value.
-pub(super) const WINDOW: usize = 64;
+const WINDOW: usize = 64;
 
 /// Bytes from some point of a record on. Those past the record's end mean nothing.
-pub(super) type Window = [u8; WINDOW];
+type Window = [u8; WINDOW];
 
 pub(super) struct Record<'a> {
     pub index: u32,
@@ -13,13 +16,41 @@ pub(super) struct Record<'a> {
     tail: [u8; 2 * WINDOW],
 }
 
+/// Visits each record in turn, while those after it are got ready.
+#[inline(always)]
+pub(super) fn for_each(
+    records: &[&[u8]],
+    mut visit: impl FnMut(&Record) -> Faulty<()>,
+) -> Faulty<()> {
+    let [mut record, mut next] = [&mut Record::empty(), &mut Record::empty()];
+    next.set(0, records.first().copied().unwrap_or_default());
+    for index in 1..=records.len() {
+        // One ahead, since bytes that have only just been copied are slow to read.
+        std::mem::swap(&mut record, &mut next);
+        next.set(index, records.get(index).copied().unwrap_or_default());
+        records.get(index + 5).inspect(|upcoming| prefetch(upcoming));
+        visit(record)?;
+    }
+    Ok(())
+}
+
+/// Records that were given in memory are seldom in the cache. Of a long one, little is scanned.
+#[inline(always)]
+fn prefetch(record: &[u8]) {
+    let scanned = if record.len() <= 2048 { record } else { &record[..256] };
+    scanned.chunks(64).for_each(|line| memory::prefetch(line.as_ptr()));
+    for back in [1, 64] {
+        memory::prefetch(record.as_ptr_range().end.wrapping_sub(back));
+    }
+}
+
 impl<'a> Record<'a> {
-    pub fn empty() -> Self {
+    fn empty() -> Self {
         Self { index: 0, bytes: &[], tail: [0; _] }
     }
 
     #[inline(always)]
-    pub fn set(&mut self, index: usize, bytes: &'a [u8]) {
+    fn set(&mut self, index: usize, bytes: &'a [u8]) {
         (self.index, self.bytes) = (index as u32, bytes);
         match bytes.last_chunk::<WINDOW>() {
             Some(last) => self.tail[..WINDOW].copy_from_slice(last),
@@ -27,7 +58,7 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// With a fixed size, whole words can be read from it without checking any bounds.
+    /// With a fixed size, the compiler can see that words read from it are within bounds.
     #[inline(always)]
     pub fn window(&self, at: usize) -> &Window {
         let rest = &self.bytes[at..];

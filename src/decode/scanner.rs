@@ -4,13 +4,12 @@
 //! `fallback` has prost decide what the record means. A field that runs past the end of its message
 //! is noticed only after it has been filed; prost refuses every such record, so nothing is built.
 
-use super::cells::{Cells, Slot};
+use super::cells::Slot;
 use super::keys::{KeyIndex, Spelling};
-use super::record::{Record, part};
+use super::record::{self, Record, part};
 use super::wire::{FIELD_1, FIELD_2, field_at};
-use super::{Key, Kind, names, short, varint};
+use super::{Key, names, short, values};
 use crate::error::{Fault, Faulty};
-use crate::memory;
 
 /// Which features a scanner collects.
 #[derive(Clone, Default)]
@@ -68,25 +67,14 @@ impl Scanner {
         if records.iter().map(|record| record.len() + 1).sum::<usize>() > 1 << 31 {
             return Err(Fault::too_large());
         }
-        let [mut record, mut next] = [&mut Record::empty(), &mut Record::empty()];
-        next.set(0, records.first().copied().unwrap_or_default());
-        for index in 1..=records.len() {
-            // One ahead, since bytes that have only just been copied are slow to read.
-            std::mem::swap(&mut record, &mut next);
-            next.set(index, records.get(index).copied().unwrap_or_default());
-            records.get(index + 5).inspect(|upcoming| prefetch(upcoming));
-            if self.record(record).is_none() {
-                self.decode_with_prost(record)?;
-            }
+        record::for_each(records, |record| {
             // Growing once, by what the first records foretell, spares copies and fresh pages.
-            if index == records.len() / 16 && index >= 64 {
-                self.slots
-                    .iter_mut()
-                    .flat_map(|slot| &mut slot.kinds)
-                    .for_each(|cells| cells.expect_times(16));
+            if record.index as usize == records.len() / 16 && record.index >= 64 {
+                let all = self.slots.iter_mut().flat_map(|slot| &mut slot.kinds);
+                all.for_each(|cells| cells.expect_times(16));
             }
-        }
-        Ok(())
+            self.record(record).map_or_else(|| self.decode_with_prost(record), Ok)
+        })
     }
 
     /// Those whose keys the records have, each with its number.
@@ -157,15 +145,8 @@ impl Scanner {
         while at < end {
             if !IS_LIST && record.bytes[at..].first_chunk().and_then(short::entry_lengths).is_some()
             {
-                let skips_others = self.discover_up_to.is_none();
-                at = short::entries(
-                    &self.indexes[0],
-                    &mut self.slots,
-                    skips_others,
-                    record,
-                    at,
-                    end,
-                );
+                let (index, skips) = (&self.indexes[0], self.discover_up_to.is_none());
+                at = short::entries(index, &mut self.slots, skips, record, at, end);
             }
             if at < end {
                 at = self.any_entry(record, at, IS_LIST)?;
@@ -184,22 +165,12 @@ impl Scanner {
             return None;
         }
         match is_list {
-            true => steps(slot, record, value, end)?,
+            true => values::steps(slot, record, value, end)?,
             false => short::feature(slot, record.index, record, FIELD_2, key_end, end)
-                .or_else(|| any_feature(slot, record.index, record, value, end))?,
+                .or_else(|| values::feature(slot, record.index, record, value, end))?,
         }
         Some(end)
     }
-}
-
-/// Records that were given in memory are seldom in the cache. Of a long one, little is scanned.
-#[inline(always)]
-fn prefetch(record: &[u8]) {
-    let scanned = if record.len() <= 2048 { record } else { &record[..256] };
-    scanned.chunks(64).for_each(|line| memory::prefetch(line.as_ptr()));
-    [1, 64]
-        .into_iter()
-        .for_each(|back| memory::prefetch(record.as_ptr_range().end.wrapping_sub(back)));
 }
 
 /// Where the key starts and ends, and where the entry ends.
@@ -215,86 +186,4 @@ fn entry_at(bytes: &[u8], at: usize) -> Option<(usize, usize, usize)> {
 fn contents(bytes: &[u8], tag: u8, at: usize, end: usize) -> Option<usize> {
     let (found, start, field_end) = field_at(bytes, at)?;
     (found == tag && field_end == end && end <= bytes.len()).then_some(start)
-}
-
-#[inline(always)]
-fn steps(slot: &mut Slot, record: &Record, mut at: usize, end: usize) -> Option<()> {
-    /// With fewer bytes left, the inner loop would not repay its start.
-    const WORTH_A_LOOP: usize = 64;
-    let mut step = slot.steps();
-    while at < end {
-        let (FIELD_1, start, step_end) = field_at(record.bytes, at)? else { return None };
-        let is_short = short::feature(slot, step, record, FIELD_1, at, step_end).is_some();
-        if !is_short {
-            any_feature(slot, step, record, start, step_end)?;
-        }
-        (at, step) = (step_end, step + 1);
-        if is_short && at + WORTH_A_LOOP <= end {
-            at = short::steps(slot, &mut step, record, at, end);
-        }
-    }
-    slot.end_list(record.index, step);
-    (at == end).then_some(())
-}
-
-#[inline(always)]
-fn kind_of(tag: u8) -> Option<Kind> {
-    match tag {
-        0x0a => Some(Kind::Bytes),
-        0x12 => Some(Kind::Float),
-        0x1a => Some(Kind::Int64),
-        _ => None,
-    }
-}
-
-#[inline(never)]
-fn any_feature(slot: &mut Slot, row: u32, record: &Record, at: usize, end: usize) -> Option<()> {
-    if at == end {
-        slot.kindless_from.get_or_insert(record.index);
-        return Some(());
-    }
-    let bytes = record.bytes.get(..end)?;
-    let (tag, list, _) = field_at(bytes, at).filter(|field| field.2 == end)?;
-    let kind = kind_of(tag)?;
-    let (cells, mut at) = (slot.of(kind), list);
-    while at < end {
-        if kind == Kind::Bytes && at > list {
-            cells.separate(row);
-        }
-        at = match (bytes[at], kind) {
-            (FIELD_1, _) => {
-                let (_, start, chunk_end) = field_at(bytes, at)?;
-                let chunk = bytes.get(start..chunk_end)?;
-                let count = match kind {
-                    Kind::Bytes => 1,
-                    Kind::Float => chunk.len().is_multiple_of(4).then_some(chunk.len() / 4)?,
-                    Kind::Int64 => varint::count(chunk)?,
-                };
-                cells.add(record, start, chunk_end, count);
-                chunk_end
-            }
-            (0x0d, Kind::Float) => {
-                cells.add_short::<4>(*bytes[at + 1..].first_chunk()?, 4);
-                cells.values += 1;
-                at + 5
-            }
-            (0x08, Kind::Int64) => unpacked_integers(cells, record, at, end)?,
-            _ => return None,
-        };
-    }
-    cells.end_cell(row);
-    (at == end).then_some(())
-}
-
-/// Takes the values that each have a tag of their own, and returns where they end.
-#[inline(never)]
-fn unpacked_integers(cells: &mut Cells, record: &Record, at: usize, end: usize) -> Option<usize> {
-    let stop = record.walk(at, end, |window| {
-        let value = (window[0] == 0x08).then_some(part(window, 1))?;
-        let length = varint::length_of_first(value)?;
-        cells.add_short(*value, length);
-        cells.values += 1;
-        Some(1 + length)
-    });
-    (stop > at).then_some(stop)
 }
