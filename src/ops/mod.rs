@@ -27,6 +27,9 @@ pub struct Effort {
     pub stop: Option<Arc<AtomicBool>>,
 }
 
+/// An interruption is noticed only between shares.
+const LARGEST_SHARE: usize = 16 << 20;
+
 /// Consecutive values, and the position of the first.
 pub(crate) type Share<'a> = (usize, &'a [&'a [u8]]);
 
@@ -39,19 +42,20 @@ pub(crate) fn weight(values: &[&[u8]]) -> usize {
 
 impl Effort {
     /// Divides `values` into shares and runs `work`, on a pool if there are several. `cost` is the
-    /// op's work for each byte, relative to scanning an Example.
+    /// op's work for each byte, relative to scanning an Example. Where a share for each thread would
+    /// be well over `share_bytes`, there are more.
     pub(crate) fn divide<'a, T: Send>(
         &self,
         values: &'a [&'a [u8]],
         cost: f32,
+        share_bytes: usize,
         work: impl FnOnce(Vec<Share<'a>>) -> Faulty<T> + Send,
     ) -> Result<T> {
         const WORTH_A_THREAD: f32 = 96_000.0;
-        const LARGEST_SHARE: usize = 16 << 20;
         let (total, threads) = (weight(values), threads::count(self.threads));
         let count = ((total as f32 * cost / WORTH_A_THREAD) as usize)
             .min(threads)
-            .max(total / LARGEST_SHARE / threads * threads);
+            .max(total / share_bytes / threads * threads);
         if count <= 1 || values.len() == 1 {
             return Ok(work(vec![(0, values)])?);
         }
@@ -80,7 +84,7 @@ impl Effort {
         cost: f32,
         work: impl Fn(&[&[u8]]) -> Faulty<T> + Sync,
     ) -> Result<Vec<T>> {
-        self.divide(values, cost, |shares| self.each(shares, &work))
+        self.divide(values, cost, LARGEST_SHARE, |shares| self.each(shares, &work))
     }
 }
 

@@ -62,8 +62,10 @@ impl Parser {
         effort: &Effort,
         finish: impl Fn(Vec<ArrayRef>, usize) -> Faulty<T> + Sync,
     ) -> Result<T> {
+        // What a small share collects stays in its core's cache, but each share costs for each column.
+        let share_bytes = (self.plan.columns.len() << 15).clamp(1 << 20, super::LARGEST_SHARE);
         let attempt = |records| {
-            effort.divide(records, 1.0, |shares| {
+            effort.divide(records, 1.0, share_bytes, |shares| {
                 let scanned = scan(shares, &self.plan.selection, &self.scanners, effort)?;
                 let parts: Vec<_> =
                     scanned.iter().map(|(scanner, records)| Part { scanner, records }).collect();

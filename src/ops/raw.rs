@@ -95,7 +95,7 @@ pub fn decode_raw(values: &[&[u8]], format: Format, effort: &Effort) -> Result<D
     }
     let mut elements = ElementsBuilder::new(format.dtype, values.len() * count * size);
     let mut out = elements.grow(values.len() * count);
-    effort.divide(values, 0.1, |shares| {
+    effort.divide(values, 0.1, super::LARGEST_SHARE, |shares| {
         let with_room = shares.into_iter().filter_map(|(first, values)| {
             Some((first, (values, out.split_off_mut(..values.len() * count * size)?)))
         });
