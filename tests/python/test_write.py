@@ -254,6 +254,13 @@ def test_a_folder_value_is_an_integer_only_if_that_loses_nothing(odd, tmp_path):
     )
 
 
+def test_an_escaped_equals_sign_makes_no_feature(tmp_path):
+    (tmp_path / "in/a%3Db").mkdir(parents=True)
+    pq.write_table(pa.table({"a": [1]}), tmp_path / "in/a%3Db/part.parquet")
+    tfarrow.convert(tmp_path / "in", tmp_path / "out.tfrecord")
+    assert (tmp_path / "out.tfrecord").read_bytes() == frame(example(a=1))
+
+
 def test_nan_inside_a_pandas_list_is_a_value(written):
     lists = pd.DataFrame({"v": [np.array([1, np.nan], np.float32), np.nan]})
     assert written(lists) == frame(example(v=[1.0, float("nan")]), example())

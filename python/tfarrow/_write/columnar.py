@@ -18,6 +18,7 @@ from tfarrow._write.destination import PythonBatches
 
 _SPEC_KEY = b"tfarrow.spec"
 _BATCH_BYTES = 16 << 20
+_EXACT_INTEGER = re.compile(r"0|-?[1-9][0-9]*|__HIVE_DEFAULT_PARTITION__")
 
 
 def format_of(files: Sequence[File]) -> str | None:
@@ -73,19 +74,14 @@ def _without_lossy_integers(found: Any, root: str) -> Any:
     """pyarrow reads `zip=007` as 7. Returns a partitioning that keeps such values text, if any are."""
     import pyarrow.dataset
 
-    folders = {
-        folder
-        for path in found.files
-        for folder in unquote(path.removeprefix(root)).split("/")[:-1]
-    }
-    lossy = {
-        name
-        for name, _, value in (folder.partition("=") for folder in folders)
-        if not re.fullmatch(r"0|-?[1-9][0-9]*|__HIVE_DEFAULT_PARTITION__|", value)
-    }
-    inferred = found.partitioning.schema if any("=" in folder for folder in folders) else []
+    folders = {folder for path in found.files for folder in path.removeprefix(root).split("/")[:-1]}
+    pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
+    lossy = {name for name, value in pairs if not _EXACT_INTEGER.fullmatch(value)}
+    inferred = list(found.partitioning.schema) if lossy else []
     kept = [field.with_type(pa.string()) if field.name in lossy else field for field in inferred]
-    return kept != list(inferred) and pyarrow.dataset.partitioning(pa.schema(kept), flavor="hive")
+    if kept == inferred:
+        return None
+    return pyarrow.dataset.partitioning(pa.schema(kept), flavor="hive")
 
 
 def _united(schema: pa.Schema, fragments: list[Any], files: Sequence[File]) -> pa.Schema:
