@@ -86,6 +86,13 @@ pub(crate) fn zeros<T: Pod>(len: usize) -> Vec<T> {
     values
 }
 
+/// Appends zeros up to `len`. Unlike `resize`, it leaves their pages untouched.
+pub(crate) fn lengthen<T: Pod>(values: &mut Vec<T>, len: usize) {
+    let mut longer = zeros(len);
+    longer[..values.len()].copy_from_slice(values);
+    *values = longer;
+}
+
 /// A hint only: the contents stay as they are.
 pub(crate) fn prefer_huge_pages(bytes: &mut [u8]) {
     let skip = bytes.as_ptr().align_offset(HUGE_PAGE).min(bytes.len());

@@ -39,9 +39,7 @@ impl Codec {
             (compression.reader(value).map_err(|error| error.to_string())?, start);
         loop {
             if end == out.len() {
-                let mut longer = memory::zeros(end + end.max(4096));
-                longer[..end].copy_from_slice(out);
-                *out = longer;
+                memory::lengthen(out, end + end.max(4096));
             }
             match reader.read(&mut out[end..]).map_err(|error| error.to_string())? {
                 0 => return Ok(end),

@@ -155,9 +155,8 @@ impl ElementsBuilder {
 
     #[cold]
     fn reallocate(&mut self) {
-        let mut larger = memory::zeros(self.size.div_ceil(8).max(self.words.len() * 2));
-        larger[..self.words.len()].copy_from_slice(&self.words);
-        self.words = larger;
+        let len = self.size.div_ceil(8).max(self.words.len() * 2);
+        memory::lengthen(&mut self.words, len);
     }
 
     /// Appends `count` zeros, and returns their bytes.
