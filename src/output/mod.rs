@@ -4,6 +4,8 @@ mod groups;
 mod ipc;
 mod json_lines;
 mod parquet;
+mod parquet_footer;
+mod parquet_schema;
 mod parquet_tuning;
 mod tfrecord;
 

@@ -17,7 +17,10 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::groups::Group;
-use super::{Encoder, Output, WriteOptions, codec_name, parquet_tuning, unknown_codec};
+use super::parquet_footer::{self, FooterTrap};
+use super::{
+    Encoder, Output, WriteOptions, codec_name, parquet_schema, parquet_tuning, unknown_codec,
+};
 use crate::arrays;
 use crate::error::{Error, Result};
 use crate::threads;
@@ -78,7 +81,7 @@ impl Parquet {
             matches!(codec, Compression::ZSTD(_)) && options.compression_level.is_none();
         let mut properties =
             parquet_tuning::tune(builder, &descriptor, sample, may_lighten).build();
-        add_encoded_arrow_schema_to_metadata(&schema, &mut properties);
+        add_encoded_arrow_schema_to_metadata(&parquet_schema::embedded(&schema), &mut properties);
         let properties = Arc::new(properties);
         let mut empty = SerializedFileWriter::new(
             io::sink(),
@@ -130,12 +133,17 @@ fn encode_column(
             writer.write(&leaf)?;
         }
     }
-    Ok(writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?)
+    let close = |writer: ArrowColumnWriter| {
+        let mut chunk = writer.close()?;
+        parquet_footer::make_portable(chunk.close_mut())?;
+        Ok(chunk)
+    };
+    writers.into_iter().map(close).collect()
 }
 
 impl Encoder for Parquet {
     type Encoded = Vec<ArrowColumnChunk>;
-    type File = SerializedFileWriter<Output>;
+    type File = SerializedFileWriter<FooterTrap>;
 
     fn encode(&self, group: Group) -> Result<(Self::Encoded, u64)> {
         // Each column owns its arrays, which are freed as they are encoded.
@@ -170,7 +178,7 @@ impl Encoder for Parquet {
 
     fn start(&self, output: Output) -> Result<Self::File> {
         Ok(SerializedFileWriter::new(
-            output,
+            FooterTrap::new(output),
             self.descriptor.root_schema_ptr(),
             self.properties.clone(),
         )?)
@@ -184,7 +192,7 @@ impl Encoder for Parquet {
     }
 
     fn finish(&self, file: Self::File) -> Result<Output> {
-        Ok(file.into_inner()?)
+        parquet_footer::close(file)
     }
 
     fn empty_size(&self) -> u64 {

@@ -5,7 +5,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::DataType;
 use foldhash::HashSet;
-use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterPropertiesBuilder};
 use parquet::schema::types::SchemaDescriptor;
 
@@ -43,10 +43,9 @@ pub(super) fn tune(
             }
             continue;
         }
+        // The rest are plain. fastparquet misreads the delta encodings, and Spark 3.2 refuses them.
         builder = builder.set_column_dictionary_enabled(path.clone(), false);
-        if leaf.data_type().is_integer() {
-            builder = builder.set_column_encoding(path.clone(), Encoding::DELTA_BINARY_PACKED);
-        } else if may_lighten
+        if may_lighten
             && !compresses(&values)
             && let Ok(fastest) = ZstdLevel::try_new(-5)
         {
