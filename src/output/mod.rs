@@ -4,9 +4,13 @@ mod groups;
 mod ipc;
 mod json_lines;
 mod parquet;
+mod parquet_codec;
 mod parquet_footer;
+mod parquet_levels;
+mod parquet_pages;
 mod parquet_schema;
 mod parquet_tuning;
+mod parquet_values;
 mod tfrecord;
 
 use std::collections::VecDeque;

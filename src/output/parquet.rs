@@ -11,27 +11,47 @@ use parquet::arrow::arrow_writer::{
 };
 use parquet::arrow::{ArrowSchemaConverter, add_encoded_arrow_schema_to_metadata};
 use parquet::basic::{Compression, GzipLevel, ZstdLevel};
+use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::ParquetError;
-use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
 use super::groups::Group;
 use super::parquet_footer::{self, FooterTrap};
 use super::{
-    Encoder, Output, WriteOptions, codec_name, parquet_schema, parquet_tuning, unknown_codec,
+    Encoder, Output, WriteOptions, codec_name, parquet_pages, parquet_schema, parquet_tuning,
+    unknown_codec,
 };
 use crate::arrays;
 use crate::error::{Error, Result};
 use crate::threads;
 
+/// Beyond this, the copies that parquet-rs makes of a row outweigh a row group.
+const HUGE_ROW_BYTES: usize = 16 << 20;
+
 pub(super) struct Parquet {
-    schema: SchemaRef,
     descriptor: SchemaDescriptor,
     properties: WriterPropertiesPtr,
-    /// One for each column, so that its writers are made by the thread that will use and free them.
-    factories: Vec<ArrowRowGroupWriterFactory>,
+    columns: Vec<Column>,
+    /// The caller chose no level, so zstd may run faster where that costs little size.
+    may_lighten: bool,
     empty_size: u64,
+}
+
+struct Column {
+    field: FieldRef,
+    /// What Parquet calls columns: one for each field of a struct.
+    leaves: Vec<ColumnDescPtr>,
+    /// Its own, so that its writers are made by the thread that will use and free them.
+    factory: ArrowRowGroupWriterFactory,
+    /// No leaf has a dictionary or statistics.
+    is_plain: bool,
+}
+
+pub(super) enum Chunk {
+    Library(ArrowColumnChunk),
+    Own(parquet_pages::Chunk),
 }
 
 impl From<ParquetError> for Error {
@@ -88,22 +108,19 @@ impl Parquet {
             descriptor.root_schema_ptr(),
             properties.clone(),
         )?;
-        let factory = |(field, column): (&FieldRef, &TypePtr)| {
-            let root = Type::group_type_builder("").with_fields(vec![column.clone()]).build()?;
-            let file = SerializedFileWriter::new(io::sink(), root.into(), properties.clone())?;
-            ArrowRowGroupWriterFactory::try_new(&file, Schema::new([field.clone()]).into())
-        };
+        let column =
+            |(field, stored): (&FieldRef, &TypePtr)| Column::new(field, stored, &properties);
         let columns = schema.fields().iter().zip(descriptor.root_schema().get_fields());
-        let factories = columns.map(factory).collect::<Result<_, _>>()?;
+        let columns = columns.map(column).collect::<Result<_>>()?;
         if options.max_file_bytes.is_some() {
             empty.finish()?;
         }
         Ok(Self {
             empty_size: empty.bytes_written() as u64 + 32,
-            schema,
             descriptor,
             properties,
-            factories,
+            columns,
+            may_lighten,
         })
     }
 }
@@ -122,51 +139,79 @@ fn in_steps(array: ArrayRef) -> impl Iterator<Item = Result<ArrayRef, ArrowError
     })
 }
 
-fn encode_column(
-    field: &FieldRef,
-    factory: &ArrowRowGroupWriterFactory,
-    arrays: Vec<ArrayRef>,
-) -> Result<Vec<ArrowColumnChunk>> {
-    let mut writers = factory.create_column_writers(0)?;
-    for array in arrays.into_iter().flat_map(in_steps) {
-        for (writer, leaf) in writers.iter_mut().zip(compute_leaves(field, &array?)?) {
-            writer.write(&leaf)?;
+impl Column {
+    fn new(field: &FieldRef, stored: &TypePtr, properties: &WriterPropertiesPtr) -> Result<Self> {
+        let root = Type::group_type_builder("").with_fields(vec![stored.clone()]).build()?;
+        let file = SerializedFileWriter::new(io::sink(), root.into(), properties.clone())?;
+        let factory =
+            ArrowRowGroupWriterFactory::try_new(&file, Schema::new([field.clone()]).into())?;
+        let leaves = file.schema_descr().columns().to_vec();
+        let is_plain = leaves.iter().all(|leaf| {
+            !properties.dictionary_enabled(leaf.path())
+                && properties.statistics_enabled(leaf.path()) == EnabledStatistics::None
+        });
+        Ok(Self { field: field.clone(), leaves, factory, is_plain })
+    }
+
+    fn encode(&self, arrays: Vec<ArrayRef>, file: &Parquet) -> Result<Vec<Chunk>> {
+        let has_huge_rows = |array: &ArrayRef| {
+            arrays::size_of(array) / HUGE_ROW_BYTES >= array.len()
+                && !parquet_tuning::keeps_dictionary(array, &self.leaves)
+        };
+        if (self.is_plain || arrays.iter().any(has_huge_rows))
+            && parquet_pages::can_write(self.field.data_type(), &self.leaves)
+            && let Some(chunks) = parquet_pages::write(
+                &self.field,
+                &self.leaves,
+                &arrays,
+                &file.properties,
+                file.may_lighten,
+            )?
+        {
+            return Ok(chunks.into_iter().map(Chunk::Own).collect());
+        }
+        let mut writers = self.factory.create_column_writers(0)?;
+        for array in arrays.into_iter().flat_map(in_steps) {
+            for (writer, leaf) in writers.iter_mut().zip(compute_leaves(&self.field, &array?)?) {
+                writer.write(&leaf)?;
+            }
+        }
+        let close = |writer: ArrowColumnWriter| {
+            let mut chunk = writer.close()?;
+            parquet_footer::make_portable(chunk.close_mut())?;
+            Ok(Chunk::Library(chunk))
+        };
+        writers.into_iter().map(close).collect()
+    }
+}
+
+impl Chunk {
+    fn closed(&self) -> &ColumnCloseResult {
+        match self {
+            Self::Library(chunk) => chunk.close(),
+            Self::Own(chunk) => &chunk.closed,
         }
     }
-    let close = |writer: ArrowColumnWriter| {
-        let mut chunk = writer.close()?;
-        parquet_footer::make_portable(chunk.close_mut())?;
-        Ok(chunk)
-    };
-    writers.into_iter().map(close).collect()
 }
 
 impl Encoder for Parquet {
-    type Encoded = Vec<ArrowColumnChunk>;
+    type Encoded = Vec<Chunk>;
     type File = SerializedFileWriter<FooterTrap>;
 
     fn encode(&self, group: Group) -> Result<(Self::Encoded, u64)> {
         // Each column owns its arrays, which are freed as they are encoded.
-        let mut columns: Vec<_> = self
-            .schema
-            .fields()
-            .iter()
-            .zip(&self.factories)
-            .map(|column| (column, Vec::new()))
-            .collect();
+        let mut columns: Vec<_> = self.columns.iter().map(|column| (column, Vec::new())).collect();
         for batch in group.batches {
             columns
                 .iter_mut()
                 .zip(batch.into_parts().1)
                 .for_each(|(column, array)| column.1.push(array));
         }
-        let chunks = threads::map(columns, |((field, factory), arrays)| {
-            encode_column(field, factory, arrays)
-        });
+        let chunks = threads::map(columns, |(column, arrays)| column.encode(arrays, self));
         let chunks: Vec<_> =
             chunks.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-        let size = |chunk: &ArrowColumnChunk| {
-            let closed = chunk.close();
+        let size = |chunk: &Chunk| {
+            let closed = chunk.closed();
             let pages =
                 closed.offset_index.as_ref().map_or(0, |index| index.page_locations().len());
             let in_footer = 320 + closed.metadata.column_path().string().len() + 180 * pages;
@@ -186,7 +231,10 @@ impl Encoder for Parquet {
 
     fn append(&self, file: &mut Self::File, chunks: Self::Encoded) -> Result<()> {
         let mut row_group = file.next_row_group()?;
-        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut row_group))?;
+        chunks.into_iter().try_for_each(|chunk| match chunk {
+            Chunk::Library(chunk) => chunk.append_to_row_group(&mut row_group),
+            Chunk::Own(chunk) => row_group.append_column(&chunk.bytes, chunk.closed),
+        })?;
         row_group.close()?;
         Ok(())
     }

@@ -1,13 +1,15 @@
 //! Chooses each Parquet column's encoding from a sample, so that no time goes into a dictionary or
-//! a codec that would save nothing. Any choice is correct; only speed and size depend on it.
+//! a codec that would save nothing. Every choice is valid Parquet.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::DataType;
 use foldhash::HashSet;
-use parquet::basic::{Compression, ZstdLevel};
+use parquet::basic::{Compression, ConvertedType, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterPropertiesBuilder};
-use parquet::schema::types::SchemaDescriptor;
+use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, SchemaDescriptor};
+
+use super::parquet_values::MAX_RANGE;
 
 const SAMPLE_VALUES: usize = 1024;
 const SAMPLE_BYTES: usize = 256 << 10;
@@ -33,8 +35,12 @@ pub(super) fn tune(
         }
         let data = leaf.to_data();
         let values = pick(&data);
+        let is_range = column.max_rep_level() > 0
+            && *leaf.data_type() == DataType::Int64
+            && fills_a_range(&values);
         if values.len() < 64 && values.iter().all(|value| value.len() < 1024)
-            || repeats(&values, leaf.len() * sample.len())
+            || needs_dictionary(column)
+            || !is_range && repeats(&values, leaf.len() * sample.len())
         {
             // Until its page is full, a flag is held as eight bytes. Other values need large pages,
             // within which the codec finds rows that repeat.
@@ -53,6 +59,22 @@ pub(super) fn tune(
         }
     }
     builder
+}
+
+/// Inside a list, fastparquet converts only the values of a dictionary. Without one, it reads text as
+/// nulls and large unsigned integers as negative.
+fn needs_dictionary(column: &ColumnDescriptor) -> bool {
+    use ConvertedType::{UINT_32, UINT_64, UTF8};
+    column.max_rep_level() == 1 && matches!(column.converted_type(), UTF8 | UINT_32 | UINT_64)
+}
+
+/// Whether a dictionary is needed and may hold all the values, so that even huge rows must have one.
+pub(super) fn keeps_dictionary(array: &ArrayRef, columns: &[ColumnDescPtr]) -> bool {
+    let mut leaves = Vec::new();
+    collect_leaves(array, &mut leaves);
+    leaves.iter().zip(columns).any(|(leaf, column)| {
+        needs_dictionary(column) && repeats(&pick(&leaf.to_data()), leaf.len())
+    })
 }
 
 fn collect_leaves(array: &ArrayRef, leaves: &mut Vec<ArrayRef>) {
@@ -105,6 +127,15 @@ fn repeats(values: &[&[u8]], total: usize) -> bool {
     let repeated = values.len() - distinct(values);
     repeated * 2 > values.len()
         || repeated > 0 && values.len().pow(2) / (2 * repeated) < (total / 8).min(100_000)
+}
+
+/// Whether int64 values are spread over a range so narrow that they need no hashed dictionary.
+fn fills_a_range(values: &[&[u8]]) -> bool {
+    let integers =
+        values.iter().filter_map(|value| value.first_chunk().copied()).map(i64::from_le_bytes);
+    let ends = integers.clone().min().zip(integers.max());
+    ends.is_some_and(|(min, max)| max.abs_diff(min) < MAX_RANGE)
+        && distinct(values) * 4 > values.len() * 3
 }
 
 fn compresses(values: &[&[u8]]) -> bool {
