@@ -96,7 +96,10 @@ impl Parquet {
         }
         let descriptor = ArrowSchemaConverter::new().with_coerce_types(true).convert(&schema)?;
         let codec = codec(options)?;
-        let builder = WriterProperties::builder().set_coerce_types(true).set_compression(codec);
+        let builder = WriterProperties::builder()
+            .set_coerce_types(true)
+            .set_compression(codec)
+            .set_key_value_metadata(Some(parquet_schema::key_values(&schema)));
         let may_lighten =
             matches!(codec, Compression::ZSTD(_)) && options.compression_level.is_none();
         let mut properties =
@@ -153,6 +156,7 @@ impl Column {
         Ok(Self { field: field.clone(), leaves, factory, is_plain })
     }
 
+    /// Our own pages where they are faster or spare memory, and otherwise those of parquet-rs.
     fn encode(&self, arrays: Vec<ArrayRef>, file: &Parquet) -> Result<Vec<Chunk>> {
         let has_huge_rows = |array: &ArrayRef| {
             arrays::size_of(array) / HUGE_ROW_BYTES >= array.len()

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, FieldRef, Schema};
 use foldhash::HashMap;
+use parquet::file::metadata::KeyValue;
 
 use crate::spec::{Entry, Feature, METADATA_KEY, Spec};
 
@@ -20,6 +21,12 @@ pub(super) fn embedded(schema: &Schema) -> Schema {
     };
     let fields: Vec<_> = schema.fields().iter().map(column).collect();
     Schema::new_with_metadata(fields, schema.metadata().clone())
+}
+
+/// The schema's metadata once more, as pyarrow writes it. Some readers look only here.
+pub(super) fn key_values(schema: &Schema) -> Vec<KeyValue> {
+    let pair = |(key, value): (&String, &String)| KeyValue::new(key.clone(), value.clone());
+    schema.metadata().iter().map(pair).collect()
 }
 
 /// How many levels of a column's lists, from the outside in, may hold a null fixed-size list.
