@@ -122,8 +122,10 @@ def test_errors_keep_their_text_across_the_boundary(file_of):
         lambda: pa.table(data),
         lambda: pl.DataFrame(data),
     ):
+        # Older versions of polars panic on any stream's error, and quote its text.
         with pytest.raises(
-            Exception, match=r"data.tfrecord, record 1, .*feature 'a\\x00': it is missing"
+            (Exception, pl.exceptions.PanicException),
+            match=r"data.tfrecord, record 1, .*feature 'a\\+x00': it is missing",
         ):
             consume()
 
@@ -135,3 +137,28 @@ def test_every_query_skips_the_same_records(file_of):
         file_of(example(a=1, b=1), example(a=2, b="x")), spec, on_error="skip"
     )
     assert lazy.select("a").collect()["a"].to_list() == [1]
+
+
+def test_a_lazy_sink_keeps_each_column_under_its_name(file_of, tmp_path):
+    """polars 1.30 swapped them."""
+    lazy = tfarrow.scan_polars(file_of(example(a=1, b=2, c=3)))
+    for names, row in [("abc", "1,2,3"), ("ca", "3,1"), ("cba", "3,2,1")]:
+        lazy.select(*names).sink_csv(tmp_path / "out.csv")
+        assert (tmp_path / "out.csv").read_text().split() == [",".join(names), row]
+
+
+def test_polars_reads_lists_of_float16(file_of):
+    """Before 1.36.1, it took their bytes for float32."""
+    path = file_of(example(x=[1.5, -2.0]), example(x=[0.25, 8.0]))
+    for feature in (tfarrow.RaggedFeature("float16"), tfarrow.FixedLenFeature([2], "float16")):
+        spec = {"x": feature}
+        for result in (tfarrow.read_polars(path, spec), tfarrow.scan_polars(path, spec).collect()):
+            assert result["x"].to_list() == [[1.5, -2.0], [0.25, 8.0]]
+
+
+@pytest.mark.filterwarnings("ignore::polars.exceptions.PolarsInefficientMapWarning")
+def test_a_lazy_filter_may_call_python(put):
+    """polars pickles the filter to hand it to us, and needs cloudpickle for a lambda."""
+    is_odd = pl.col("n").map_elements(lambda n: n % 2 == 1, return_dtype=pl.Boolean)
+    lazy = tfarrow.scan_polars(put(numbered(0, 6)))
+    assert lazy.filter(is_odd).collect()["n"].to_list() == [1, 3, 5]
