@@ -5,13 +5,11 @@ use std::hint::black_box;
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use prost::Message;
 use tfarrow::Inference;
-use tfarrow::decode::messages::{
-    Feature, FeatureEntry, Features, Int64List, SequenceExample, Values,
-};
-use tfarrow::decode::varint;
-use tfarrow::framing::checksum;
-use tfarrow::ops::Effort;
+use tfarrow::container::tfrecord::checksum;
+use tfarrow::ops::OpOptions;
 use tfarrow::ops::parse::{Parser, infer};
+use tfarrow::wire::example::{Feature, FeatureEntry, Features, Int64List, SequenceExample, Values};
+use tfarrow::wire::varint;
 
 fn scrambled(index: u64) -> u64 {
     (index + 1)
@@ -83,11 +81,11 @@ fn scanner(criterion: &mut Criterion) {
         };
         let records: Vec<_> = (0..2000).map(record).collect();
         let records: Vec<_> = records.iter().map(Vec::as_slice).collect();
-        let effort = Effort { threads: Some(1), ..Effort::default() };
-        let parser = Parser::new(infer(&records, &Inference::default(), &effort).unwrap().into());
+        let options = OpOptions { threads: Some(1), ..OpOptions::default() };
+        let parser = Parser::new(infer(&records, &Inference::default(), &options).unwrap().into());
         group.throughput(Throughput::Elements(2000 * 40));
         group.bench_function(format!("ours/{name}"), |bencher| {
-            bencher.iter(|| parser.parse(&records, &effort))
+            bencher.iter(|| parser.parse(&records, &options))
         });
         group.bench_function(format!("prost/{name}"), |bencher| {
             bencher.iter(|| {

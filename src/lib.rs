@@ -1,5 +1,24 @@
 //! TFRecord files to Apache Arrow and back, without TensorFlow.
 //!
+//! A [`ReadPlan`] says what to read and how, and gives Arrow batches:
+//!
+//! ```
+//! use tfarrow::{Input, Payload, ReadPlan};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let inputs = vec![Input::file("examples/penguins.tfrecord")?];
+//! let plan = ReadPlan::new(inputs, Payload::InferredExamples(Default::default()))
+//!     .with_columns(["species", "mass_g"])?
+//!     .with_limit(10);
+//! for batch in plan.batches()? {
+//!     assert_eq!(batch?.num_columns(), 2);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A plan runs on a [`Reader`], which makes one pass at a time:
+//!
 //! ```
 //! use tfarrow::{Inference, Reader};
 //!
@@ -12,34 +31,34 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! [`sink`] writes batches to files, and [`ops`] parses records that are already in memory.
 
 #![warn(clippy::undocumented_unsafe_blocks)]
 
 #[cfg(target_endian = "big")]
 compile_error!("tfarrow copies little-endian numbers as they are stored");
 
-mod arrays;
-mod assemble;
-pub mod decode;
-mod encode;
-mod error;
-pub mod framing;
-mod input;
-mod memory;
+mod common;
+pub mod container;
+mod executor;
 pub mod ops;
-mod options;
-pub mod output;
+pub mod payload;
 #[cfg(feature = "python")]
 mod python;
-mod reader;
-mod scan;
+mod read;
+pub mod sink;
+mod source;
 pub mod spec;
-mod threads;
+pub mod wire;
 
-pub use assemble::{Plan, PlanOptions};
-pub use error::{DataError, Error, Place, Result};
-pub use input::{Input, Source, Span};
-pub use options::{Limits, Observer, OnError, ReadOptions, Skipped};
-pub use reader::{Batches, Index, Reader};
-pub use spec::infer::{Inference, Mixed};
+pub use common::error::{DataError, Error, ErrorKind, Place, Result};
+pub use common::limits::Limits;
+pub use common::literal::Literal;
+pub use common::names::name_of;
+pub use executor::options::{Observer, OnError, ReadOptions, Skipped};
+pub use payload::example::{Basis, DecoderOptions, ExampleDecoder, Inference, Mixed, SettledSpec};
+pub use payload::{Decoder, Payload};
+pub use read::{Batches, Index, Order, ReadPlan, Reader, Shuffle, Splitter};
+pub use source::{Folders, Input, Snapshot, Source, Span, Version};
 pub use spec::{DType, Feature, Spec};

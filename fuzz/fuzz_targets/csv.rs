@@ -2,7 +2,7 @@
 #![no_main]
 
 use tfarrow::DType;
-use tfarrow::ops::Effort;
+use tfarrow::ops::OpOptions;
 use tfarrow::ops::csv::{Column, Dialect, decode_csv};
 
 libfuzzer_sys::fuzz_target!(|input: (u8, bool, bool, &[u8])| {
@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, bool, bool, &[u8])| {
         na_value: Vec::new(),
         select: selects.then(|| vec![0, 2]),
     };
-    if let Ok(decoded) = decode_csv(&[record], &columns, &dialect, &Effort::default()) {
+    if let Ok(decoded) = decode_csv(&[record], &columns, &dialect, &OpOptions::default()) {
         assert!(decoded.iter().all(|column| column.len() == 1));
     }
     let quoted = [
@@ -27,9 +27,9 @@ libfuzzer_sys::fuzz_target!(|input: (u8, bool, bool, &[u8])| {
     .concat();
     let dialect = Dialect { use_quotes: true, select: None, ..dialect };
     assert_eq!(
-        &*decode_csv(&[&quoted], &[column(DType::String)], &dialect, &Effort::default()).unwrap()
-            [0]
-        .bytes,
+        &*decode_csv(&[&quoted], &[column(DType::String)], &dialect, &OpOptions::default())
+            .unwrap()[0]
+            .bytes,
         record
     );
 });

@@ -5,7 +5,7 @@
 #[path = "../../tests/rust/common/oracle.rs"]
 mod oracle;
 
-use tfarrow::framing::write_record;
+use tfarrow::container::tfrecord::write_record;
 
 /// An action, and a number and bytes for it to use.
 type Step<'a> = (u8, u8, &'a [u8]);

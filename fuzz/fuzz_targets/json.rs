@@ -2,9 +2,9 @@
 #![no_main]
 
 use prost::Message;
-use tfarrow::decode::messages::SequenceExample;
-use tfarrow::ops::Effort;
+use tfarrow::ops::OpOptions;
 use tfarrow::ops::json::decode_json_example;
+use tfarrow::wire::example::SequenceExample;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // Wrapping the input lets it reach the value parsers without first finding the field names.
@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         .concat()
     });
     for json in wrapped.iter().map(Vec::as_slice).chain([bytes]) {
-        if let Ok(parts) = decode_json_example(&[json], &Effort::default()) {
+        if let Ok(parts) = decode_json_example(&[json], &OpOptions::default()) {
             SequenceExample::decode(&*parts[0].bytes).unwrap();
         }
     }

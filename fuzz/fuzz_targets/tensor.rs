@@ -1,7 +1,7 @@
 //! Whatever parses must serialize and parse again to the same tensor.
 #![no_main]
 
-use tfarrow::ops::tensor_proto::{Content, parse_tensor, serialize_tensor};
+use tfarrow::wire::tensor_proto::{Content, parse_tensor, serialize_tensor};
 use tfarrow::{DType::*, Limits};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -6,33 +6,38 @@ from tfarrow import _native, io
 from tfarrow._dataset import Dataset
 from tfarrow._errors import TFRecordError, TFRecordWarning
 from tfarrow._frames import read_pandas, read_polars, scan_polars
-from tfarrow._options import ReadOptions
+from tfarrow._options import ConvertOptions, ReadOptions, WriteOptions
 from tfarrow._parse import parse_example, parse_sequence_example
 from tfarrow._read import dataset, infer_spec, read_records, read_table
 from tfarrow._report import SkippedWarning, SkipReport
 from tfarrow._spec.features import (
+    ArrayFeature,
     Feature,
     FixedLenFeature,
     FixedLenSequenceFeature,
+    ListFeature,
     MixedFeature,
     RaggedFeature,
     RawFeature,
     SparseFeature,
+    StructFeature,
     TensorFeature,
     VarLenFeature,
 )
 from tfarrow._spec.spec import Spec
-from tfarrow._write.convert import ConvertOptions, convert
+from tfarrow._write.convert import convert
 from tfarrow._write.destination import WriteResult
-from tfarrow._write.tfrecords import WriteOptions, write_records, write_table
+from tfarrow._write.tfrecords import write_records, write_table
 
 __version__ = _native.VERSION
 __all__ = [
+    "ArrayFeature",
     "ConvertOptions",
     "Dataset",
     "Feature",
     "FixedLenFeature",
     "FixedLenSequenceFeature",
+    "ListFeature",
     "MixedFeature",
     "RaggedFeature",
     "RawFeature",
@@ -41,6 +46,7 @@ __all__ = [
     "SkippedWarning",
     "SparseFeature",
     "Spec",
+    "StructFeature",
     "TFRecordError",
     "TFRecordWarning",
     "TensorFeature",

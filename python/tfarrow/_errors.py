@@ -5,7 +5,12 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from typing import Any
+from typing import Any, Literal, TypeAlias
+
+ErrorKind: TypeAlias = Literal[
+    "format", "checksum", "truncated", "compression", "incomplete", "changed", "message",
+    "missing", "unexpected", "type", "shape", "value", "encoding", "limit", "other",
+]  # fmt: skip
 
 
 class TFRecordError(ValueError):
@@ -24,6 +29,7 @@ class TFRecordError(ValueError):
         offset: int | None = None,
         feature: str | None = None,
         cause: str | None = None,
+        kind: ErrorKind = "other",
     ) -> None:
         super().__init__(message)
         self.path = path
@@ -34,9 +40,11 @@ class TFRecordError(ValueError):
         self.feature = feature
         self.cause = message if cause is None else cause
         """The message without the place."""
+        self.kind = kind
+        """Which sort of problem it is, such as "checksum" or "type"."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields = (self.path, self.record, self.offset, self.feature, self.cause)
+        fields = (self.path, self.record, self.offset, self.feature, self.cause, self.kind)
         return type(self), (str(self), *fields)
 
 

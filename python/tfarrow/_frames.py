@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import importlib
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 import pyarrow as pa
 
-from tfarrow._numpy_batches import without_nulls
-from tfarrow._options import ReadOptions
-from tfarrow._read import dataset
-from tfarrow._sources.resolve import Source
+from tfarrow import _native, _remembered
+from tfarrow._dataset import Dataset
+from tfarrow._options import ReadOptions, takes
+from tfarrow._read import read_plan
+from tfarrow._sources.opening import Source
 from tfarrow._spec.spec import SpecLike
 
 if TYPE_CHECKING:
@@ -29,6 +31,13 @@ def _require(name: str) -> Any:
         ) from error
 
 
+def _require_polars() -> None:
+    # Earlier versions swap the columns of a scan and garble float16, without any error.
+    if [*map(int, re.findall(r"\d+", version := _require("polars").__version__))] < [1, 36, 1]:
+        raise ImportError(f"this needs polars 1.36.1 or later, not {version}")
+
+
+@takes(ReadOptions)
 def read_pandas(
     source: Source,
     features: SpecLike = None,
@@ -36,7 +45,7 @@ def read_pandas(
     dtype_backend: Literal["numpy_nullable", "pyarrow"] | None = None,
     **options: Unpack[ReadOptions],
 ) -> pandas.DataFrame:
-    """Reads TFRecord files into a pandas frame. The other arguments are those of `dataset`.
+    """Reads TFRecord files into a pandas frame. `source` and `features` are as for `dataset`.
 
     Integers never pass through floats: with nulls they get pandas' nullable dtypes. Lists become
     NumPy arrays. `dtype_backend` is as in pandas' own readers.
@@ -46,10 +55,16 @@ def read_pandas(
         raise ValueError(
             f"dtype_backend must be 'numpy_nullable' or 'pyarrow', not {dtype_backend!r}"
         )
-    table = dataset(source, features, **options).to_table()
+    table = Dataset(read_plan(source, features, options)).to_table()
     if dtype_backend == "pyarrow":
-        return table.to_pandas(types_mapper=pd.ArrowDtype)
-    always_nullable = dtype_backend == "numpy_nullable"
+        frame = table.to_pandas(types_mapper=pd.ArrowDtype)
+    else:
+        frame = _to_numpy_frame(pd, table, dtype_backend == "numpy_nullable")
+    _remembered.attach(frame, table.schema)
+    return frame
+
+
+def _to_numpy_frame(pd: Any, table: pa.Table, always_nullable: bool) -> pandas.DataFrame:
     masked = {
         name: column
         for name, column in zip(table.column_names, table.columns, strict=True)
@@ -77,35 +92,37 @@ def _holds_blobs(column: pa.ChunkedArray) -> bool:
 
 
 def _needs_mask(column: pa.ChunkedArray, always: bool) -> bool:
-    if pa.types.is_float32(column.type) or pa.types.is_float64(column.type):
-        # NaN is how pandas marks a missing float, which serves unless the data has NaNs of its own.
-        return always or (
-            column.null_count > 0 and bool(column.is_nan().drop_null().to_numpy().any())
-        )
-    return (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)) and (
-        always or column.null_count > 0
-    )
+    """NaN is how pandas marks a missing float, which serves unless the data has NaNs of its own."""
+    kind = column.type
+    if pa.types.is_floating(kind):
+        parts = map(_native.values_and_mask, column.chunks)
+        return (always and kind != pa.float16()) or any(np.isnan(part).any() for part, _ in parts)
+    if pa.types.is_list(kind) and pa.types.is_floating(kind.value_type):
+        return any(chunk.values.null_count for chunk in column.chunks)
+    return (pa.types.is_integer(kind) or kind == pa.bool_()) and (always or column.null_count > 0)
 
 
 def _masked(pd: Any, column: pa.ChunkedArray) -> Any:
-    values = np.concatenate(
-        [
-            without_nulls(chunk).to_numpy(zero_copy_only=False)
-            for chunk in column.chunks or [pa.array([], column.type)]
-        ]
+    if pa.types.is_list(column.type):
+        return pd.arrays.ArrowExtensionArray(column)
+    parts = map(_native.values_and_mask, column.chunks or [pa.array([], column.type)])
+    values, mask = map(np.concatenate, zip(*parts, strict=True))
+    if values.dtype.kind == "f":  # pandas has no nullable float16.
+        return pd.arrays.FloatingArray(
+            values.astype(np.result_type(values, "f4"), copy=False), mask
+        )
+    return (pd.arrays.BooleanArray if values.dtype == bool else pd.arrays.IntegerArray)(
+        values, mask
     )
-    kind = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray}.get(
-        values.dtype.kind, pd.arrays.IntegerArray
-    )
-    return kind(values, column.is_null().to_numpy().copy())
 
 
+@takes(ReadOptions)
 def read_polars(
     source: Source, features: SpecLike = None, **options: Unpack[ReadOptions]
 ) -> polars.DataFrame:
-    """Reads TFRecord files into a polars frame. The arguments are those of `dataset`."""
-    _require("polars")
-    return _to_polars(dataset(source, features, **options).to_table())
+    """Reads TFRecord files into a polars frame. `source` and `features` are as for `dataset`."""
+    _require_polars()
+    return _to_polars(Dataset(read_plan(source, features, options)).to_table())
 
 
 def _to_polars(data: pa.Table | pa.RecordBatch) -> polars.DataFrame:
@@ -116,14 +133,15 @@ def _to_polars(data: pa.Table | pa.RecordBatch) -> polars.DataFrame:
     return frame
 
 
+@takes(ReadOptions)
 def scan_polars(
     source: Source, features: SpecLike = None, **options: Unpack[ReadOptions]
 ) -> polars.LazyFrame:
     """A lazy polars frame. A query decodes only its columns, and stops reading at its row limit."""
-    _require("polars")
+    _require_polars()
     from polars.io.plugins import register_io_source
 
-    data = dataset(source, features, **options)
+    plan = read_plan(source, features, options)
 
     def read(
         columns: list[str] | None,
@@ -131,18 +149,16 @@ def scan_polars(
         n_rows: int | None,
         _batch_size: int | None,
     ) -> Iterator[polars.DataFrame]:
-        chosen = data
+        chosen, names = plan, plan.schema().names
         # A record that is skipped for one column must be skipped in every query.
-        if columns is not None and not data._is_skipping:
+        if columns is not None and not plan.is_skipping:
             needed = {*columns, *([] if predicate is None else predicate.meta.root_names())}
             # polars cannot count the rows of a frame that has no columns.
-            chosen = data.select(
-                [name for name in data.schema.names if name in needed] or data.schema.names[:1]
-            )
+            chosen = plan.select([name for name in names if name in needed] or names[:1])
         # The limit counts rows before the predicate: polars only passes both for head().filter().
-        for batch in chosen._batches(limit=n_rows):
+        for batch in Dataset(chosen if n_rows is None else chosen.limited(n_rows)).to_batches():
             frame = _to_polars(batch)
             frame = frame if predicate is None else frame.filter(predicate)
             yield frame.select(columns) if columns else frame
 
-    return register_io_source(read, schema=lambda: _to_polars(data.schema.empty_table()).schema)
+    return register_io_source(read, schema=lambda: _to_polars(plan.schema().empty_table()).schema)

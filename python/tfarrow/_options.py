@@ -1,86 +1,121 @@
-"""The options that every reading function takes."""
+"""The keyword options of the public functions. Rust checks their values."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+import ast
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypedDict, TypeVar, cast
 
-from tfarrow._spec import arguments, json_form
-from tfarrow._spec.spec import FeatureMap, feature_map
+from tfarrow import _native
+from tfarrow._spec.spec import FeatureMap
 
 
-class RecordOptions(TypedDict, total=False):
-    on_error: Literal["raise", "skip"]
-    """With "skip", keep every intact record and warn about the rest."""
+class _Threads(TypedDict, total=False):
     threads: int | None
     """By default, one for each core, or 16 for remote files."""
+
+
+class _Files(_Threads, total=False):
     filesystem: Any
     """A pyarrow or fsspec filesystem that the paths are in."""
+
+
+class RecordOptions(_Files, total=False):
+    on_error: Literal["raise", "skip"]
+    """With "skip", keep every intact record and warn about the rest."""
     split: str | None
-    """Of a TensorFlow Datasets folder."""
+    """Of a TensorFlow Datasets folder: a name, several joined by "+", or "all"."""
     max_record_bytes: int
     """By default 1 GiB, and at most 2 GiB."""
 
 
-class ReadOptions(RecordOptions, total=False):
-    sequence_features: FeatureMap | None
-    """Specs for the feature lists of SequenceExamples."""
+class ParseOptions(_Threads, total=False):
     columns: Sequence[str] | None
     """Return these, in this order, and decode nothing else."""
     overrides: FeatureMap | None
     """Specs for some columns. The others are inferred."""
     mixed: Literal["raise", "struct"]
     """With "struct", a feature that changes kind becomes a struct with a list for each kind."""
-    infer_records: int | None
-    """Infer from this many records. A later one that does not fit is an error."""
-    source_column: str | None
-    """Add a column of this name with each row's `path` and `record` number."""
     max_features: int
     """Distinct features that inference may find. By default 50,000."""
     max_value_bytes: int
     """Of one value once it is decompressed or expanded. By default 1 GiB."""
 
 
-_CHOICES = {"on_error": ("raise", "skip"), "mixed": ("raise", "struct")}
-_COUNTS = ("threads", "infer_records", "max_record_bytes", "max_features", "max_value_bytes")
+class ReadOptions(ParseOptions, RecordOptions, total=False):
+    sequence_features: FeatureMap | None
+    """Specs for the feature lists of SequenceExamples."""
+    infer_records: int | None
+    """Infer from this many records. A later one that does not fit is an error."""
+    source_column: str | None
+    """Add a column of this name with each row's `path` and `record` number."""
 
 
-def refuse_unknown(options: Mapping[str, Any], known: type) -> None:
-    for name in options:
-        if name not in known.__annotations__:
-            raise TypeError(
-                f"unknown option {name!r}; {json_form.suggestion(name, known.__annotations__)}"
-            )
+class WriteOptions(_Files, total=False):
+    compression: str | None
+    """Parquet: zstd (the default), snappy, gzip, lz4 or none. Arrow: none, zstd or lz4.
+    TFRecord: none, gzip or zlib; by default as the name ends."""
+    compression_level: int | None
+    """For zstd, gzip and zlib."""
+    max_file_bytes: int | None
+    """Write as many files as it takes to keep each within this size."""
 
 
-def checked(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that the Rust reader takes, as plain values."""
-    given = {name: value for name, value in options.items() if value is not None}
-    settings: dict[str, Any] = {
-        name: arguments.size(given[name], name, least=1) for name in _COUNTS if name in given
+class ConvertOptions(ReadOptions, WriteOptions, total=False):
+    row_group_bytes: int | None
+    """The most that a Parquet row group holds, as Arrow arrays. By default 64 MiB."""
+    row_group_rows: int | None
+    """The most rows in a Parquet row group."""
+    destination_filesystem: Any
+    """Where the destination is, if not in `filesystem`. None is the local disk."""
+
+
+def _descriptions() -> dict[str, str]:
+    """Editors show the string under each option above, but Python itself keeps none of them."""
+    classes = ast.parse(cast(Any, __spec__).loader.get_source(__name__) or "").body
+    return {
+        field.target.id: " ".join(text.value.value.split())  # type: ignore[attr-defined, union-attr]
+        for each in classes
+        if isinstance(each, ast.ClassDef)
+        for field, text in itertools.pairwise(each.body)
+        if isinstance(field, ast.AnnAssign)
     }
-    for name, choices in _CHOICES.items():
-        if given.setdefault(name, choices[0]) not in choices:
-            raise ValueError(
-                f"{name} must be {' or '.join(map(repr, choices))}, not {given[name]!r}"
-            )
-        settings[name] = given[name]
-    if "columns" in given:
-        settings["columns"] = column_names(given["columns"])
-    if "overrides" in given:
-        overrides = feature_map(given["overrides"], "overrides")
-        settings["overrides"] = {
-            name: json_form.encode(feature) for name, feature in overrides.items()
-        }
-    return settings
 
 
-def column_names(columns: Sequence[str]) -> list[str]:
-    if isinstance(columns, str | bytes):
-        raise TypeError(f"columns must be a list of names, such as [{columns!r}]")
-    return [arguments.key(name, "a column's name") for name in columns]
+_DESCRIPTIONS = _descriptions()
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def to_json(settings: Mapping[str, Any], **changes: Any) -> str:
-    return json.dumps({**settings, **changes})
+def takes(options: type) -> Callable[[Function], Function]:
+    """For a function with `**options`: lists them in its signature and help, and refuses others."""
+    types = {name: kind.__forward_arg__ for name, kind in options.__annotations__.items()}
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        keyword = functools.partial(
+            inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY, default=None
+        )
+        signature = signature.replace(
+            parameters=[*own, *(keyword(name, annotation=kind) for name, kind in types.items())]
+        )
+        known = signature.parameters
+
+        @functools.wraps(function)
+        def checked(*arguments: Any, **keywords: Any) -> Any:
+            for name in keywords:
+                if name not in known:
+                    raise TypeError(
+                        f"unknown option {name!r}; {_native.suggestion(name, [*known])}"
+                    )
+            return function(*arguments, **keywords)
+
+        lines = "".join(f"\n    {name}: {_DESCRIPTIONS.get(name, '')}" for name in types)
+        checked.__doc__ = f"{inspect.getdoc(function)}\n\nKeyword Args:{lines}"
+        checked.__signature__ = signature  # type: ignore[attr-defined]
+        return cast(Function, checked)
+
+    return decorate

@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Literal, TypedDict, Unpack
+from typing import Any, Unpack
 
 import pyarrow as pa
 
-from tfarrow import _native, _options
-from tfarrow._plan_cache import PlanCache
-from tfarrow._spec.spec import FeatureMap, SpecLike
+from tfarrow import _native
+from tfarrow._options import ParseOptions, takes
+from tfarrow._spec.spec import FeatureMap, SpecLike, loaded
 from tfarrow._strings import StringsLike, flatten
 
 
-class ParseOptions(TypedDict, total=False):
-    """As in `ReadOptions`."""
-
-    columns: Sequence[str] | None
-    overrides: FeatureMap | None
-    mixed: Literal["raise", "struct"]
-    threads: int | None
-    max_features: int
-    max_value_bytes: int
+def _records(serialized: StringsLike) -> Any:
+    records, shape = flatten(serialized)
+    if len(shape) > 1:
+        raise ValueError(f"serialized must be a flat sequence of records, but has shape {shape}")
+    return records
 
 
-_plans = PlanCache(lambda spec, settings: _native.Plan(spec.to_json(), settings))
-
-
+@takes(ParseOptions)
 def parse_example(
     serialized: StringsLike, features: SpecLike = None, **options: Unpack[ParseOptions]
 ) -> pa.RecordBatch:
@@ -34,9 +27,10 @@ def parse_example(
 
     `serialized` is a list of bytes, a NumPy object array, or any Arrow binary array.
     """
-    return parse_sequence_example(serialized, features, None, **options)
+    return _native.parse(_records(serialized), loaded(features), None, options)
 
 
+@takes(ParseOptions)
 def parse_sequence_example(
     serialized: StringsLike,
     context_features: SpecLike = None,
@@ -44,14 +38,4 @@ def parse_sequence_example(
     **options: Unpack[ParseOptions],
 ) -> pa.RecordBatch:
     """Parses serialized SequenceExamples, as `parse_example` does Examples."""
-    records, shape = flatten(serialized)
-    if len(shape) > 1:
-        raise ValueError(f"serialized must be a flat sequence of records, but has shape {shape}")
-    _options.refuse_unknown(options, ParseOptions)
-    settings = _options.checked(options) if options else {}
-    threads, as_json = settings.get("threads"), _options.to_json(settings) if options else "{}"
-    if context_features is None and sequence_features is None:
-        return _native.parse_inferred(records, as_json, threads)
-    if "overrides" in settings:
-        raise ValueError("overrides changes an inferred spec; with a spec of your own, change that")
-    return _plans.get(context_features, sequence_features, as_json).parse(records, threads)
+    return _native.parse(_records(serialized), loaded(context_features), sequence_features, options)

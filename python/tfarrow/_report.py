@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import shutil
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 from tfarrow._errors import TFRecordError, TFRecordWarning, warn
 
@@ -55,18 +58,51 @@ class SkippedWarning(TFRecordWarning):
 
 @dataclass
 class Watcher:
-    """Called by the Rust reader. An exception from `on_progress` stops the read."""
+    """Called by the Rust reader. As a context, it warns at the end of what was skipped."""
 
-    on_progress: Callable[[int], object] | None = None
-    """Given the stored bytes read since the last call."""
+    bar: Any = None
+    """From `progress_bar`."""
+    title: str = "reading"
+    """What the bar calls the main pass."""
     report: SkipReport = field(default_factory=SkipReport)
     _bytes_read: int = 0
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # A stream that is dropped or fails midway has skipped its records all the same.
+        self.report.warn()
+
+    def begin(self, name: str) -> None:
+        self._bytes_read = 0
+        if self.bar is not None:
+            self.bar.set_description(self.title if name == "reading" else name, refresh=False)
+            self.bar.reset()
+
     def poll(self, bytes_read: int) -> None:
+        """An exception from here stops the read."""
         gained = max(bytes_read - self._bytes_read, 0)
         self._bytes_read += gained
-        if self.on_progress:
-            self.on_progress(gained)
+        if self.bar is not None:
+            # Neighbouring ranges overlap a little, so slightly more is read than is stored.
+            self.bar.update(min(gained, self.bar.total - self.bar.n))
 
     def skip(self, error: TFRecordError, size: int) -> None:
         self.report.add(SkipReport(1, size, [error]))
+
+
+@contextlib.contextmanager
+def progress_bar(title: str, inputs: Callable[[], list[Any]], is_shown: bool) -> Iterator[Any]:
+    """A bar for passes over the stored bytes of `inputs()`, or None."""
+    if not is_shown:
+        yield None
+        return
+    from tqdm import tqdm
+
+    total = round(sum(each.covered_bytes for each in inputs()))
+    # Some terminals report a size of zero, at which tqdm would draw nothing.
+    columns, rows = shutil.get_terminal_size()
+    style: dict[str, Any] = {"unit": "B", "unit_scale": True, "ncols": columns - 1, "nrows": rows}
+    with tqdm(desc=title, total=total, leave=False, **style) as bar:
+        yield bar

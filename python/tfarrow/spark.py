@@ -6,8 +6,7 @@ import json
 import math
 import pickle
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -17,9 +16,10 @@ from pyspark.sql.types import StructType
 
 from tfarrow._dataset import Dataset
 from tfarrow._errors import TFRecordError
-from tfarrow._read import dataset
-from tfarrow._sources.files import File
-from tfarrow._sources.resolve import Source
+from tfarrow._native import Input, ReadPlan
+from tfarrow._options import ReadOptions, takes
+from tfarrow._read import read_plan
+from tfarrow._sources.opening import Source
 from tfarrow._spec.spec import Spec
 
 __all__ = ["infer_spec", "register"]
@@ -50,11 +50,12 @@ def register(spark: SparkSession) -> None:
     spark.dataSource.register(TFRecordSource)
 
 
-def infer_spec(spark: SparkSession, source: Source, **options: Any) -> Spec:
+@takes(ReadOptions)
+def infer_spec(spark: SparkSession, source: Source, **options: Unpack[ReadOptions]) -> Spec:
     """Infers on the executors. Pass the result as `.option("spec", spec.to_json())`."""
-    data = dataset(source, **options)
-    if data._spec_json is None and "infer_records" not in data._settings:
-        parts = [replace(data, _files=files) for files in _split(data, None, _PARTITION_BYTES)]
+    plan = read_plan(source, None, options)
+    if not plan.is_settled and options.get("infer_records") is None:
+        parts = [plan.over(inputs) for inputs in _split(plan, None, _PARTITION_BYTES)]
         numbered = spark.createDataFrame(
             [(index, pickle.dumps(part)) for index, part in enumerate(parts)],
             "number long, part binary",
@@ -65,14 +66,14 @@ def infer_spec(spark: SparkSession, source: Source, **options: Any) -> Spec:
         results = [pickle.loads(row.profile) for row in sorted(profiles.collect())]
         for error in (result for result in results if isinstance(result, TFRecordError)):
             raise error
-        data._settle(results)
-    return data.spec
+        plan.settle_from(results)
+    return Spec(plan.spec(None))
 
 
 def _profile(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for row in (row for batch in batches for row in batch.to_pylist()):
         try:
-            result = pickle.loads(row["part"])._reader().profile()
+            result = pickle.loads(row["part"]).profile(None)
         except (
             TFRecordError
         ) as error:  # As a value, it reaches the driver whole and is not retried.
@@ -80,13 +81,11 @@ def _profile(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch({"number": [row["number"]], "profile": [pickle.dumps(result)]})
 
 
-def _split(data: Dataset, count: int | None, partition_bytes: int) -> list[list[File]]:
-    count = count or max(
-        math.ceil(sum(file.weight() for file in data._files) / partition_bytes),
-        min(len(data._files), 8),
-        1,
-    )
-    splitter = data._splitter(count, cut_compressed=False)
+def _split(plan: ReadPlan, count: int | None, partition_bytes: int) -> list[list[Input]]:
+    inputs = plan.current_inputs()
+    by_size = math.ceil(sum(each.covered_bytes for each in inputs) / partition_bytes)
+    count = count or max(by_size, min(len(inputs), 8), 1)
+    splitter = plan.split(count)
     return [files for files in map(splitter.part, range(count)) if files] or [[]]
 
 
@@ -100,9 +99,9 @@ def _for_spark(kind: pa.DataType) -> pa.DataType:
     )
 
 
-def _spark_schema(data: Dataset) -> StructType:
+def _spark_schema(plan: ReadPlan) -> StructType:
     return from_arrow_schema(
-        pa.schema([(field.name, _for_spark(field.type)) for field in data.schema])
+        pa.schema([(field.name, _for_spark(field.type)) for field in plan.schema()])
     )
 
 
@@ -111,13 +110,13 @@ class TFRecordSource(DataSource):  # type: ignore[misc]
     `partitions` or `partition_bytes`, and the plain options of `tfarrow.dataset`.
     """
 
-    _opened: Dataset | None = None
+    _opened: ReadPlan | None = None
 
     @classmethod
     def name(cls) -> str:
         return "tfarrow"
 
-    def _dataset(self) -> Dataset:
+    def _plan(self) -> ReadPlan:
         if self._opened is None:
             given = self.options
             known = (
@@ -140,42 +139,41 @@ class TFRecordSource(DataSource):  # type: ignore[misc]
                 )
             spec = given.get("spec")
             features = Spec.from_json(spec) if spec and spec.lstrip().startswith("{") else spec
-            self._opened = dataset(
+            self._opened = read_plan(
                 json.loads(given["paths"]) if "paths" in given else given.get("path", []),
                 features,
-                **options,
+                options,
             )
         return self._opened
 
     def schema(self) -> StructType:
-        return _spark_schema(self._dataset())
+        return _spark_schema(self._plan())
 
     def reader(self, schema: StructType) -> DataSourceReader:
-        data = self._dataset()
-        if schema.names != data.schema.names:
-            data = data.select(schema.names)
-        for given, found in zip(schema, _spark_schema(data), strict=True):
+        plan = self._plan()
+        if schema.names != plan.schema().names:
+            plan = plan.select(schema.names)
+        for given, found in zip(schema, _spark_schema(plan), strict=True):
             if given.dataType.simpleString() != found.dataType.simpleString():
                 raise ValueError(
                     f"the column {given.name!r} is {found.dataType.simpleString()}; cast it, or give a spec"
                 )
         parts = _split(
-            data,
+            plan,
             int(self.options.get("partitions", 0)),
             int(self.options.get("partition_bytes", _PARTITION_BYTES)),
         )
-        return _Reader(data._part([]), parts, to_arrow_schema(schema))
+        return _Reader(plan.over([]), parts, to_arrow_schema(schema))
 
 
 class _Reader(DataSourceReader):  # type: ignore[misc]
-    def __init__(self, empty: Dataset, parts: list[list[File]], schema: pa.Schema) -> None:
+    def __init__(self, empty: ReadPlan, parts: list[list[Input]], schema: pa.Schema) -> None:
         self._empty, self._parts, self._schema = empty, parts, schema
 
     def partitions(self) -> list[InputPartition]:
         return [InputPartition(files) for files in self._parts]
 
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
-        part = self._empty._part(partition.value)
         # Spark gives each task one core.
-        for batch in part._batches(threads=part._settings.get("threads", 1)):
+        for batch in Dataset(self._empty.over(partition.value).sharing(1, 1)).to_batches():
             yield batch.cast(self._schema)

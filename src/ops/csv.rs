@@ -3,10 +3,10 @@
 
 use std::borrow::Cow;
 
-use super::elements::{self, Elements, ElementsBuilder};
-use super::{Effort, for_each_value, number};
-use crate::error::{Error, Result};
+use super::{OpOptions, for_each_value, number};
+use crate::common::error::{Error, ErrorKind, Fault, Result};
 use crate::spec::DType;
+use crate::wire::elements::{self, Elements, ElementsBuilder};
 
 pub struct Dialect {
     pub delimiter: u8,
@@ -27,17 +27,21 @@ pub fn decode_csv(
     records: &[&[u8]],
     columns: &[Column],
     dialect: &Dialect,
-    effort: &Effort,
+    options: &OpOptions,
 ) -> Result<Vec<Elements>> {
     check(columns, dialect).map_err(Error::invalid)?;
-    let mut parts = effort.map(records, 4.0, |records| {
+    let mut parts = options.map(records, 4.0, |records| {
         let mut out: Vec<_> = columns
             .iter()
             .map(|column| {
                 ElementsBuilder::new(column.dtype, records.len() * column.dtype.size().unwrap_or(8))
             })
             .collect();
-        for_each_value(records, |record| dialect.read(record, columns, &mut out))?;
+        for_each_value(records, |record| {
+            dialect
+                .read(record, columns, &mut out)
+                .map_err(|cause| Fault::new(ErrorKind::Value, cause))
+        })?;
         Ok(out.into_iter().map(ElementsBuilder::finish))
     })?;
     Ok(columns

@@ -12,13 +12,13 @@ use serde::de::{Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::elements::{Elements, ElementsBuilder};
-use super::{Effort, for_each_value, number};
-use crate::decode::messages::{
+use super::{OpOptions, for_each_value, number};
+use crate::common::error::{ErrorKind, Fault, Result, excerpt};
+use crate::spec::DType;
+use crate::wire::elements::{Elements, ElementsBuilder};
+use crate::wire::example::{
     self, BytesList, FeatureEntry, FloatList, Int64List, SequenceExample, Values,
 };
-use crate::error::{Result, excerpt};
-use crate::spec::DType;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -96,7 +96,7 @@ impl<'de> Visitor<'de> for Entries {
                 .map_err(|cause| A::Error::custom(format!("feature '{key}': {cause}")))?;
             self.0.push(FeatureEntry {
                 key: key.into_bytes(),
-                value: Some(messages::Feature { kind }),
+                value: Some(example::Feature { kind }),
             });
         }
         let mut keys =
@@ -190,24 +190,25 @@ fn integer(json: &str) -> Option<i64> {
 }
 
 /// The serialized Examples come in several parts, in order.
-pub fn decode_json_example(values: &[&[u8]], effort: &Effort) -> Result<Vec<Elements>> {
-    effort.map(values, 4.0, |values| {
+pub fn decode_json_example(values: &[&[u8]], options: &OpOptions) -> Result<Vec<Elements>> {
+    options.map(values, 4.0, |values| {
         let mut out =
             ElementsBuilder::new(DType::String, values.iter().map(|json| json.len() / 2).sum());
         let mut encoded = Vec::new();
         for_each_value(values, |json| {
-            let invalid =
-                |error: &dyn fmt::Display| format!("this is not an Example in JSON: {error}");
+            let invalid = |error: &dyn fmt::Display| {
+                Fault::new(ErrorKind::Message, format!("this is not an Example in JSON: {error}"))
+            };
             let json = simdutf8::compat::from_utf8(json).map_err(|error| invalid(&error))?;
             let Object(Example { features }) =
                 serde_json::from_str(json).map_err(|error| invalid(&error))?;
-            let context = features.map(|Object(features)| messages::Features {
+            let context = features.map(|Object(features)| example::Features {
                 feature: features.feature.unwrap_or_default().0,
             });
             encoded.clear();
             SequenceExample { context, feature_lists: None }
                 .encode(&mut encoded)
-                .map_err(|error| error.to_string())?;
+                .map_err(|error| invalid(&error))?;
             out.push(&encoded);
             Ok(())
         })?;

@@ -2,24 +2,22 @@
 
 pub mod compressed;
 pub mod csv;
-pub mod elements;
+
 pub mod json;
 pub mod number;
 pub mod parse;
 pub mod raw;
-pub mod tensor_proto;
-pub mod tensors;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::error::{Fault, Faulty, Result};
-use crate::options::Limits;
-use crate::threads;
+use crate::common::error::{ErrorKind, Fault, FaultResult, Result};
+use crate::common::limits::Limits;
+use crate::common::threads;
 
 /// How an op may use the machine.
 #[derive(Clone, Default)]
-pub struct Effort {
+pub struct OpOptions {
     /// By default, one for each core.
     pub threads: Option<usize>,
     pub limits: Limits,
@@ -33,14 +31,7 @@ const LARGEST_SHARE: usize = 16 << 20;
 /// Consecutive values, and the position of the first.
 pub(crate) type Share<'a> = (usize, &'a [&'a [u8]]);
 
-/// About how many bytes of work the values are, from a sample: with short ones, adding up all their
-/// lengths on one thread would be a good part of the job.
-pub(crate) fn weight(values: &[&[u8]]) -> usize {
-    let step = values.len() / 512 + 1;
-    values.iter().step_by(step).map(|value| value.len() + 16).sum::<usize>() * step
-}
-
-impl Effort {
+impl OpOptions {
     /// Divides `values` into shares and runs `work`, on a pool if there are several. `cost` is the
     /// op's work for each byte, relative to scanning an Example. Where a share for each thread would
     /// be well over `share_bytes`, there are more.
@@ -49,10 +40,10 @@ impl Effort {
         values: &'a [&'a [u8]],
         cost: f32,
         share_bytes: usize,
-        work: impl FnOnce(Vec<Share<'a>>) -> Faulty<T> + Send,
+        work: impl FnOnce(Vec<Share<'a>>) -> FaultResult<T> + Send,
     ) -> Result<T> {
         const WORTH_A_THREAD: f32 = 96_000.0;
-        let (total, threads) = (weight(values), threads::count(self.threads));
+        let (total, threads) = (threads::weight(values), threads::count(self.threads));
         let count = ((total as f32 * cost / WORTH_A_THREAD) as usize)
             .min(threads)
             .max(total / share_bytes / threads * threads);
@@ -68,10 +59,12 @@ impl Effort {
     pub(crate) fn each<S: Send, T: Send>(
         &self,
         shares: Vec<(usize, S)>,
-        work: impl Fn(S) -> Faulty<T> + Sync,
-    ) -> Faulty<Vec<T>> {
+        work: impl Fn(S) -> FaultResult<T> + Sync,
+    ) -> FaultResult<Vec<T>> {
         let results = threads::map(shares, |(first, share)| match &self.stop {
-            Some(stop) if stop.load(Ordering::Relaxed) => Err(Fault::fatal(first, "interrupted")),
+            Some(stop) if stop.load(Ordering::Relaxed) => {
+                Err(Fault::fatal(ErrorKind::Other, first, "interrupted"))
+            }
             _ => work(share).map_err(|fault| Fault { row: first + fault.row, ..fault }),
         });
         results.into_iter().collect()
@@ -82,19 +75,19 @@ impl Effort {
         &self,
         values: &[&[u8]],
         cost: f32,
-        work: impl Fn(&[&[u8]]) -> Faulty<T> + Sync,
+        work: impl Fn(&[&[u8]]) -> FaultResult<T> + Sync,
     ) -> Result<Vec<T>> {
         self.divide(values, cost, LARGEST_SHARE, |shares| self.each(shares, &work))
     }
 }
 
-/// Runs `work` on each value. Its error is the cause of a fault at that value.
+/// Runs `work` on each value. A fault is given the row of its value.
 pub(crate) fn for_each_value(
     values: &[&[u8]],
-    mut work: impl FnMut(&[u8]) -> Result<(), String>,
-) -> Faulty<()> {
+    mut work: impl FnMut(&[u8]) -> FaultResult<()>,
+) -> FaultResult<()> {
     values
         .iter()
         .enumerate()
-        .try_for_each(|(row, value)| work(value).map_err(|cause| Fault::at(row, cause)))
+        .try_for_each(|(row, value)| work(value).map_err(|fault| fault.in_row(row)))
 }

@@ -1,11 +1,11 @@
 //! `to_number`, whose rules `decode_csv` shares.
 
-use super::elements::{self, Elements, ElementsBuilder};
-use super::{Effort, for_each_value};
-use crate::error::{Error, Result, excerpt};
+use super::{OpOptions, for_each_value};
+use crate::common::error::{Error, ErrorKind, Fault, Result, excerpt};
 use crate::spec::DType;
+use crate::wire::elements::{self, Elements, ElementsBuilder};
 
-pub fn to_number(values: &[&[u8]], dtype: DType, effort: &Effort) -> Result<Elements> {
+pub fn to_number(values: &[&[u8]], dtype: DType, options: &OpOptions) -> Result<Elements> {
     if !matches!(
         dtype,
         DType::Float32
@@ -19,9 +19,11 @@ pub fn to_number(values: &[&[u8]], dtype: DType, effort: &Effort) -> Result<Elem
             "text cannot be converted to {dtype}; use float32, float64, int32, int64, uint32 or uint64"
         )));
     }
-    let parts = effort.map(values, 1.0, |values| {
+    let parts = options.map(values, 1.0, |values| {
         let mut numbers = ElementsBuilder::new(dtype, values.len() * dtype.size().unwrap_or(0));
-        for_each_value(values, |text| append(text, &mut numbers))?;
+        for_each_value(values, |text| {
+            append(text, &mut numbers).map_err(|cause| Fault::new(ErrorKind::Value, cause))
+        })?;
         Ok(numbers.finish())
     })?;
     Ok(elements::concat(dtype, parts))

@@ -1,19 +1,21 @@
 //! Python objects behind the crate's traits.
 
 use std::io::{self, Read, Write};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicIsize};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyIterator};
 
 use super::errors::data_error;
-use crate::error::Result;
-use crate::input::Source;
-use crate::options::{Observer, Skipped};
+use crate::common::error::Result;
+use crate::executor::options::{Observer, Skipped};
+use crate::source::Source;
 
 /// Polls for Ctrl-C, and passes progress and skipped records to a `tfarrow._report.Watcher`.
 pub(super) struct Watcher {
@@ -23,8 +25,8 @@ pub(super) struct Watcher {
 }
 
 impl Watcher {
-    pub fn new(target: Option<Py<PyAny>>) -> Self {
-        Self { home: thread::current().id(), target }
+    pub fn new(target: Option<Py<PyAny>>) -> Arc<Self> {
+        Arc::new(Self { home: thread::current().id(), target })
     }
 }
 
@@ -40,6 +42,14 @@ impl Observer for Watcher {
                 .map_or(Ok(()), |target| target.call_method1(py, "poll", (bytes_read,)).map(drop))
         };
         Ok(Python::try_attach(poll).unwrap_or(Ok(()))?)
+    }
+
+    fn begins(&self, pass: &str) -> Result<()> {
+        let Some(target) = self.target.as_ref().filter(|_| thread::current().id() == self.home)
+        else {
+            return Ok(());
+        };
+        Ok(Python::attach(|py| target.call_method1(py, "begin", (pass,)).map(drop))?)
     }
 
     fn skipped(&self, skipped: Vec<Skipped>) -> Result<()> {
@@ -143,5 +153,38 @@ impl Write for PyFile {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+/// Gives items of `iterator` to `take` until that returns false or they end. The caller is detached.
+///
+/// The iterator is the user's, and may read one of our own streams through a library that releases
+/// the GIL. So it is advanced without PyO3, which would go on believing that it holds the GIL.
+pub(super) fn pull(
+    iterator: &Py<PyIterator>,
+    mut take: impl FnMut(Bound<PyAny>) -> PyResult<bool>,
+) -> PyResult<()> {
+    struct Gil(ffi::PyGILState_STATE);
+    impl Drop for Gil {
+        fn drop(&mut self) {
+            // SAFETY: this undoes the one `PyGILState_Ensure` below, on the same thread.
+            unsafe { ffi::PyGILState_Release(self.0) };
+        }
+    }
+    // SAFETY: this thread is inside a call from Python, so the interpreter is running.
+    let _gil = Gil(unsafe { ffi::PyGILState_Ensure() });
+    loop {
+        // SAFETY: the GIL is held, and `iterator` keeps an iterator alive.
+        let item = unsafe { ffi::PyIter_Next(iterator.as_ptr()) };
+        let goes_on = Python::attach(|py| {
+            // SAFETY: `PyIter_Next` returns a new reference or null.
+            match unsafe { Bound::from_owned_ptr_or_opt(py, item) } {
+                Some(item) => take(item),
+                None => PyErr::take(py).map_or(Ok(false), Err),
+            }
+        });
+        if !goes_on? {
+            return Ok(());
+        }
     }
 }

@@ -2,15 +2,24 @@
 
 use std::io;
 
-use pyo3::exceptions::{PyMemoryError, PyOSError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{
+    PyIndexError, PyMemoryError, PyOSError, PyRuntimeError, PyTypeError, PyValueError,
+};
 use pyo3::prelude::*;
 
-use crate::error::{DataError, Error};
+use crate::common::error::{DataError, Error};
 
 pub(super) fn data_error<'py>(py: Python<'py>, error: &DataError) -> PyResult<Bound<'py, PyAny>> {
-    let DataError { place, feature, cause } = error;
-    let arguments =
-        (error.to_string(), place.path.as_deref(), place.record, place.offset, feature, cause);
+    let DataError { kind, place, feature, cause } = error;
+    let arguments = (
+        error.to_string(),
+        place.path.as_deref(),
+        place.record,
+        place.offset,
+        feature,
+        cause,
+        kind.to_string(),
+    );
     py.import("tfarrow._errors")?.getattr("TFRecordError")?.call1(arguments)
 }
 
@@ -40,6 +49,8 @@ impl From<Error> for PyErr {
                 data_error(py, &error).map_or_else(|failure| failure, PyErr::from_value)
             }),
             Error::Invalid(_) => PyValueError::new_err(error.to_string()),
+            Error::ArgumentType(_) => PyTypeError::new_err(error.to_string()),
+            Error::OutOfRange(_) => PyIndexError::new_err(error.to_string()),
             Error::Io { path, source } => os_error(&path, source),
             Error::External(inner) => inner.downcast().map_or_else(
                 |other| PyRuntimeError::new_err(other.to_string()),

@@ -1,39 +1,51 @@
-//! `tfarrow._native`. Options and specs cross as JSON, so that each has one definition, in serde.
+//! `tfarrow._native`: Python's objects as the crate's types, and back.
 
 mod callbacks;
 mod errors;
+mod inputs;
+mod literals;
 mod numpy_arrays;
 mod objects;
 mod ops;
+mod options;
 mod parser;
-mod reader;
+mod pickling;
+mod plan;
+mod reports;
+mod specs;
+mod streams;
 mod strings;
 mod writer;
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-
-fn from_json<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
-    serde_json::from_str(json).map_err(|error| PyValueError::new_err(error.to_string()))
-}
 
 #[pymodule]
 mod _native {
     #[pymodule_export]
     use super::callbacks::{finish_callbacks, forget_callbacks};
     #[pymodule_export]
-    use super::objects::to_objects;
+    use super::inputs::{PyInput, look_into};
+    #[pymodule_export]
+    use super::literals::{dtype_name, dtype_names, name_of, suggestion};
+    #[pymodule_export]
+    use super::numpy_arrays::values_and_mask;
     #[pymodule_export]
     use super::ops::{
         decode_compressed, decode_csv, decode_json_example, decode_raw, parse_tensor,
         serialize_numbers, serialize_strings, to_number,
     };
     #[pymodule_export]
-    use super::parser::{PyPlan, name_of, parse_inferred};
+    use super::options::{PyReadOptions, PyWriteOptions};
     #[pymodule_export]
-    use super::reader::{PyIndex, PyReader, Records, Stream, recognise, spec_from_profiles};
+    use super::parser::{parse, parse_tensors};
     #[pymodule_export]
-    use super::writer::write;
+    use super::plan::{PyReadPlan, PySplitter};
+    #[pymodule_export]
+    use super::reports::{PyProfile, leaves};
+    #[pymodule_export]
+    use super::specs::{Checked, PyDescription, PySpec};
+    #[pymodule_export]
+    use super::writer::{convert, write_batches, write_payloads};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

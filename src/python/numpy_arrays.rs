@@ -3,13 +3,18 @@
 use std::ptr;
 
 use arrow_buffer::Buffer;
+use arrow_data::ArrayData;
+use arrow_pyarrow::PyArrowType;
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PyDict;
 
 use super::objects::objects;
-use crate::ops::tensors::{Dense, Tensor};
+use crate::sink::tensors::Tensor;
+use crate::wire::elements::Dense;
+
 use crate::spec::DType;
 
 /// The base object of an array, which keeps its memory alive.
@@ -36,8 +41,8 @@ pub(super) fn dense(py: Python, Dense { shape, elements }: Dense) -> PyResult<Bo
     let data = elements.bytes.as_ptr().cast_mut().cast();
     let owner = Bound::new(py, Owner(elements.bytes))?;
     // SAFETY: `data` holds exactly the elements of the shape (asserted above) and lives as long as
-    // `owner`, which becomes the array's base. The buffer was made for this result and Rust never
-    // reads it again, so the array may be written to. Both calls take over the references passed.
+    // `owner`, which becomes the array's base. Rust never reads the buffer again, so the
+    // array may be written to. Both calls take over the references passed.
     unsafe {
         let class = npyffi::get_type_object(py, NpyTypes::PyArray_Type);
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
@@ -57,26 +62,53 @@ pub(super) fn dense(py: Python, Dense { shape, elements }: Dense) -> PyResult<Bo
     }
 }
 
-/// The tensor, and the lengths if it is padded.
-pub(super) fn tensor(py: Python, tensor: Tensor) -> PyResult<(Bound<PyAny>, Option<Dense>)> {
+pub(super) fn tensor(py: Python, given: Tensor) -> PyResult<Bound<PyAny>> {
+    static MASKED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     static SPARSE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     static RAGGED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     const MODULE: &str = "tfarrow.io._tensors";
-    Ok(match tensor {
-        Tensor::Dense(values) => (dense(py, values)?, None),
-        Tensor::Padded(values, lengths) => (dense(py, values)?, Some(lengths)),
+    match given {
+        Tensor::Dense(values) | Tensor::Padded(values, _) => dense(py, values),
+        // A null among bare strings is None, which needs no mask.
+        Tensor::Masked { values, is_null }
+            if values.elements.dtype.size().is_none() && values.shape.len() == 1 =>
+        {
+            let strings = dense(py, values)?;
+            if is_null.elements.bytes.contains(&1) {
+                strings.set_item(dense(py, is_null)?, py.None())?;
+            }
+            Ok(strings)
+        }
+        Tensor::Masked { values, is_null } => MASKED
+            .import(py, "numpy.ma", "MaskedArray")?
+            .call1((dense(py, values)?, dense(py, is_null)?)),
         Tensor::Sparse { indices, values, dense_shape } => {
             let parts = (dense(py, indices)?, dense(py, values)?, dense(py, dense_shape)?);
-            (SPARSE.import(py, MODULE, "SparseTensor")?.call1(parts)?, None)
+            SPARSE.import(py, MODULE, "SparseTensor")?.call1(parts)
         }
-        Tensor::Ragged { splits, values } => {
-            let class = RAGGED.import(py, MODULE, "RaggedTensor")?;
-            (
-                splits.into_iter().try_rfold(dense(py, values)?, |values, splits| {
-                    class.call1((values, dense(py, splits)?))
-                })?,
-                None,
-            )
+        Tensor::Ragged { splits, values, padding } => RAGGED
+            .import(py, MODULE, "RaggedTensor")?
+            .call1((tensor(py, *values)?, dense(py, splits)?, padding)),
+        Tensor::Fields(fields) => {
+            let dict = PyDict::new(py);
+            fields
+                .into_iter()
+                .try_for_each(|(name, field)| dict.set_item(name, tensor(py, field)?))?;
+            Ok(dict.into_any())
         }
-    })
+    }
+}
+
+/// Bare numbers as they are stored, so that integers need not become floats to hold NaN, and where
+/// they are null. The values share the array's memory, so the caller must copy them before any change.
+#[pyfunction]
+pub(super) fn values_and_mask(
+    py: Python<'_>,
+    array: PyArrowType<ArrayData>,
+) -> PyResult<(Bound<'_, PyAny>, Bound<'_, PyAny>)> {
+    let Tensor::Masked { values, is_null } = Tensor::masked(&arrow_array::make_array(array.0))?
+    else {
+        return Err(pyo3::exceptions::PyTypeError::new_err("only bare values have a mask"));
+    };
+    Ok((dense(py, values)?, dense(py, is_null)?))
 }

@@ -6,13 +6,12 @@ use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
-use super::strings::Strings;
-use crate::ops::elements::Elements;
 use crate::spec::DType;
+use crate::wire::elements::Elements;
 
 /// Makes objects, and shares one among equal short strings: most such features are categories, and
 /// making an object costs several times what finding it does.
-struct Maker<'a> {
+struct ObjectMaker<'a> {
     objects: Vec<Py<PyAny>>,
     /// By hash, a string and the position of its object. Empty once sharing has proved useless.
     recent: Vec<Option<(&'a [u8], usize)>>,
@@ -20,7 +19,7 @@ struct Maker<'a> {
     shared: usize,
 }
 
-impl<'a> Maker<'a> {
+impl<'a> ObjectMaker<'a> {
     const LONGEST_SHARED: usize = 64;
     /// Sharing goes on only if at least one in 16 of so many strings was a repeat.
     const TRIAL: usize = 1024;
@@ -59,24 +58,11 @@ pub(super) fn objects<'py>(
     parts: &[Elements],
     shape: &[usize],
 ) -> PyResult<Bound<'py, PyAny>> {
-    let mut maker = Maker::new(shape.iter().product());
+    let mut maker = ObjectMaker::new(shape.iter().product());
     for part in parts {
         py.check_signals()?;
         part.strings().try_for_each(|string| maker.push(py, string, part.dtype == DType::Utf8))?;
     }
     let flat = PyArray1::from_vec(py, maker.objects);
     Ok(if shape.len() == 1 { flat.into_any() } else { flat.reshape(shape)?.into_any() })
-}
-
-/// An object array of Arrow strings without nulls.
-#[pyfunction]
-pub(super) fn to_objects<'py>(
-    values: &Bound<'py, PyAny>,
-    is_text: bool,
-) -> PyResult<Bound<'py, PyAny>> {
-    let strings = Strings::new(values)?;
-    let slices = strings.slices()?;
-    let mut maker = Maker::new(slices.len());
-    slices.into_iter().try_for_each(|string| maker.push(values.py(), string, is_text))?;
-    Ok(PyArray1::from_vec(values.py(), maker.objects).into_any())
 }

@@ -1,34 +1,32 @@
 //! The ops of `tfarrow.io`, on flat input. Python restores the shapes.
 
 use numpy::PyReadonlyArray1;
-use pyo3::exceptions::PyValueError;
+
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::numpy_arrays::dense;
 use super::objects::objects;
 use super::strings::{Strings, run};
-use crate::ops::elements::Elements;
-use crate::ops::tensor_proto::{self, Content};
-use crate::ops::tensors::Dense;
-use crate::ops::{Effort, compressed, csv, json, number, raw};
-use crate::options::Limits;
-use crate::spec::DType;
+use crate::common::literal::Literal;
+use crate::wire::elements::{Dense, Elements};
+use crate::wire::raw::Format;
+use crate::wire::tensor_proto::{self, Content};
+
+use crate::common::limits::Limits;
+use crate::ops::{OpOptions, compressed, csv, json, number, raw};
+use crate::spec::{Codec, DType};
 
 type Object<'py> = Bound<'py, PyAny>;
 
-fn dtype(name: &str) -> PyResult<DType> {
-    name.parse().map_err(|error| PyValueError::new_err(format!("{error}")))
-}
-
-fn effort(max_value_bytes: Option<usize>) -> Effort {
+fn options(max_value_bytes: Option<usize>) -> OpOptions {
     let usual = Limits::default();
-    Effort {
+    OpOptions {
         limits: Limits {
             max_value_bytes: max_value_bytes.unwrap_or(usual.max_value_bytes),
             ..usual
         },
-        ..Effort::default()
+        ..OpOptions::default()
     }
 }
 
@@ -39,16 +37,17 @@ fn strings<'py>(py: Python<'py>, parts: &[Elements]) -> PyResult<Object<'py>> {
 #[pyfunction]
 pub(super) fn decode_raw<'py>(
     values: &Object<'py>,
-    out_type: &str,
+    dtype: DType,
     little_endian: bool,
-    fixed_length: Option<usize>,
+    fixed_length: Literal,
     max_value_bytes: Option<usize>,
 ) -> PyResult<Object<'py>> {
-    let format = raw::Format { dtype: dtype(out_type)?, little_endian, fixed_length };
+    let fixed_length = fixed_length.optional(|length| length.size("fixed_length", 1))?;
+    let format = Format { dtype, little_endian, fixed_length };
     dense(
         values.py(),
-        run(values, effort(max_value_bytes), |values, effort| {
-            raw::decode_raw(values, format, effort)
+        run(values, options(max_value_bytes), |values, options| {
+            raw::decode_raw(values, format, options)
         })?,
     )
 }
@@ -56,30 +55,31 @@ pub(super) fn decode_raw<'py>(
 #[pyfunction]
 pub(super) fn decode_compressed<'py>(
     values: &Object<'py>,
-    codec: Option<&str>,
+    compression_type: Literal,
     max_value_bytes: Option<usize>,
 ) -> PyResult<Object<'py>> {
-    let codec = codec.map(|name| super::from_json(&format!("{name:?}"))).transpose()?;
+    let codecs =
+        [&[("", None)], &Codec::NAMED.map(|(name, codec)| (name, Some(codec)))[..]].concat();
+    let codec = compression_type.choice("compression_type", &codecs)?;
     strings(
         values.py(),
-        &run(values, effort(max_value_bytes), |values, effort| {
-            compressed::decode_compressed(values, codec, effort)
+        &run(values, options(max_value_bytes), |values, options| {
+            compressed::decode_compressed(values, codec, options)
         })?,
     )
 }
 
 #[pyfunction]
 pub(super) fn decode_json_example<'py>(values: &Object<'py>) -> PyResult<Object<'py>> {
-    strings(values.py(), &run(values, Effort::default(), json::decode_json_example)?)
+    strings(values.py(), &run(values, OpOptions::default(), json::decode_json_example)?)
 }
 
 #[pyfunction]
-pub(super) fn to_number<'py>(values: &Object<'py>, out_type: &str) -> PyResult<Object<'py>> {
-    let dtype = dtype(out_type)?;
+pub(super) fn to_number<'py>(values: &Object<'py>, dtype: DType) -> PyResult<Object<'py>> {
     dense(
         values.py(),
-        Dense::vector(run(values, Effort::default(), |values, effort| {
-            number::to_number(values, dtype, effort)
+        Dense::vector(run(values, OpOptions::default(), |values, options| {
+            number::to_number(values, dtype, options)
         })?),
     )
 }
@@ -87,19 +87,20 @@ pub(super) fn to_number<'py>(values: &Object<'py>, out_type: &str) -> PyResult<O
 #[pyfunction]
 pub(super) fn decode_csv<'py>(
     records: &Object<'py>,
-    columns: Vec<(String, Option<Vec<u8>>)>,
+    columns: Vec<(DType, Option<Vec<u8>>)>,
     delimiter: u8,
     use_quotes: bool,
     na_value: Vec<u8>,
-    select: Option<Vec<usize>>,
+    select_cols: Literal,
 ) -> PyResult<Vec<Object<'py>>> {
-    let columns = columns
-        .into_iter()
-        .map(|(name, default)| Ok(csv::Column { dtype: dtype(&name)?, default }))
-        .collect::<PyResult<Vec<_>>>()?;
+    let columns: Vec<_> =
+        columns.into_iter().map(|(dtype, default)| csv::Column { dtype, default }).collect();
+    let select = select_cols
+        .optional(|all| all.list("select_cols", |column| column.size("select_cols", 0)))?;
+    let select = select.filter(|select| !select.is_empty());
     let dialect = csv::Dialect { delimiter, use_quotes, na_value, select };
-    let decoded = run(records, Effort::default(), |records, effort| {
-        csv::decode_csv(records, &columns, &dialect, effort)
+    let decoded = run(records, OpOptions::default(), |records, options| {
+        csv::decode_csv(records, &columns, &dialect, options)
     })?;
     decoded.into_iter().map(|column| dense(records.py(), Dense::vector(column))).collect()
 }
@@ -108,18 +109,17 @@ pub(super) fn decode_csv<'py>(
 #[pyfunction]
 pub(super) fn parse_tensor<'py>(
     serialized: &Object<'py>,
-    out_type: &str,
+    dtype: DType,
     max_value_bytes: Option<usize>,
 ) -> PyResult<Object<'py>> {
-    let dtype = dtype(out_type)?;
-    let parse = |values: &[&[u8]], effort: &Effort| {
+    let parse = |values: &[&[u8]], options: &OpOptions| {
         tensor_proto::parse_tensor(
             values.first().copied().unwrap_or_default(),
             dtype,
-            &effort.limits,
+            &options.limits,
         )
     };
-    dense(serialized.py(), run(serialized, effort(max_value_bytes), parse)?)
+    dense(serialized.py(), run(serialized, options(max_value_bytes), parse)?)
 }
 
 fn serialize<'py>(
@@ -139,10 +139,10 @@ fn serialize<'py>(
 #[pyfunction]
 pub(super) fn serialize_numbers<'py>(
     bytes: PyReadonlyArray1<'py, u8>,
-    of_type: &str,
+    dtype: DType,
     shape: Vec<usize>,
 ) -> PyResult<Bound<'py, PyBytes>> {
-    serialize(bytes.py(), dtype(of_type)?, &shape, Content::Numbers(bytes.as_slice()?))
+    serialize(bytes.py(), dtype, &shape, Content::Numbers(bytes.as_slice()?))
 }
 
 #[pyfunction]

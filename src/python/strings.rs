@@ -12,11 +12,11 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use crate::error::Result;
-use crate::memory;
-use crate::ops::Effort;
-use crate::options::POLL_INTERVAL;
-use crate::threads;
+use crate::common::error::Result;
+use crate::common::memory;
+use crate::common::threads;
+use crate::executor::options::POLL_INTERVAL;
+use crate::ops::OpOptions;
 
 /// Keeps the strings alive and unchanged while they are borrowed.
 pub(super) enum Strings<'py> {
@@ -77,7 +77,7 @@ fn not_a_string(index: usize, item: &Bound<PyAny>) -> PyErr {
 }
 
 fn append_arrow<'a>(array: &'a ArrayRef, slices: &mut Vec<&'a [u8]>) -> PyResult<()> {
-    if let Some(row) = crate::arrays::first_null(array.logical_nulls().as_ref()) {
+    if let Some(row) = crate::common::arrays::first_null(array.logical_nulls().as_ref()) {
         return Err(PyValueError::new_err(format!("element {} is null", slices.len() + row)));
     }
     fn append<'a, T: AsRef<[u8]> + ?Sized + 'a>(
@@ -108,19 +108,19 @@ fn append_arrow<'a>(array: &'a ArrayRef, slices: &mut Vec<&'a [u8]>) -> PyResult
 /// on another thread while this one watches for Ctrl-C.
 pub(super) fn run<T: Send>(
     values: &Bound<PyAny>,
-    mut effort: Effort,
-    op: impl FnOnce(&[&[u8]], &Effort) -> Result<T> + Send,
+    mut options: OpOptions,
+    op: impl FnOnce(&[&[u8]], &OpOptions) -> Result<T> + Send,
 ) -> PyResult<T> {
     let (py, strings) = (values.py(), Strings::new(values)?);
     let slices = strings.slices()?;
-    Ok(match crate::ops::weight(&slices) {
-        ..4096 => op(&slices, &effort)?,
-        4096..0x400_0000 => py.detach(|| op(&slices, &effort))?,
+    Ok(match threads::weight(&slices) {
+        ..4096 => op(&slices, &options)?,
+        4096..0x400_0000 => py.detach(|| op(&slices, &options))?,
         _ => py.detach(|| {
-            let stop = effort.stop.insert(Arc::new(AtomicBool::new(false))).clone();
+            let stop = options.stop.insert(Arc::new(AtomicBool::new(false))).clone();
             let (sender, receiver) = mpsc::channel();
             std::thread::scope(|scope| {
-                scope.spawn(|| sender.send(threads::guarded(|| op(&slices, &effort))));
+                scope.spawn(|| sender.send(threads::guarded(|| op(&slices, &options))));
                 loop {
                     if let Ok(result) = receiver.recv_timeout(POLL_INTERVAL) {
                         return result;

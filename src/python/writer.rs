@@ -1,46 +1,171 @@
-//! Writing files.
+//! Writing files. Each function takes an object with `open_next()`, which returns a name for errors
+//! and a local path or an object with `write`, and with `discard()`.
 
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow_array::ffi_stream::RecordBatchStreamReader;
-use arrow_pyarrow::FromPyArrow;
+use arrow_array::builder::LargeBinaryBuilder;
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_pyarrow::{FromPyArrow, PyArrowType};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyBytes, PyIterator, PyMemoryView};
 
-use super::callbacks::{PyFile, Watcher};
-use super::from_json;
-use super::reader::Stream;
-use crate::error::{Error, Result};
-use crate::output::{self, Output, WriteOptions};
+use super::callbacks::{PyFile, Watcher, pull};
+use super::options::PyWriteOptions;
+use super::plan::PyReadPlan;
+use super::specs::PySpec;
+use crate::common::arrays;
+use crate::common::error::{Error, Result};
+use crate::read::Batches;
+use crate::sink::files::{self, Format, Output, WriteOptions, WriteSummary};
+use crate::sink::{self, Destination};
 
-/// `open_next()` returns a name for errors, and a local path or an object with `write`. The result
-/// has each file's rows and bytes.
-#[pyfunction]
-pub(super) fn write(
-    batches: &Bound<PyAny>,
-    options: &str,
-    open_next: Py<PyAny>,
-    watcher: Option<Py<PyAny>>,
-) -> PyResult<Vec<(u64, u64)>> {
-    let options =
-        WriteOptions { observer: Some(Arc::new(Watcher::new(watcher))), ..from_json(options)? };
-    let stream = match batches.cast::<Stream>() {
-        Ok(own) => own.get().take()?,
-        Err(_) => Box::new(RecordBatchStreamReader::from_pyarrow_bound(batches)?),
-    };
-    let open = |py: Python| -> Result<Output> {
-        let (name, target): (String, Bound<PyAny>) = open_next.bind(py).call0()?.extract()?;
-        Ok(match target.extract::<PathBuf>() {
-            Ok(path) => Output::new(
-                &name,
-                File::create_new(path)
-                    .map_err(|source| Error::Io { path: name.as_str().into(), source })?,
-            ),
-            Err(_) => Output::new(&name, PyFile(target.unbind())),
+/// Each file's rows and bytes, and the spec.
+type Summary = (Vec<(u64, u64)>, Option<PySpec>);
+
+fn summary(WriteSummary { files, spec }: WriteSummary) -> Summary {
+    (files.iter().map(|file| (file.rows, file.bytes)).collect(), spec.map(PySpec))
+}
+
+struct PyDestination(Py<PyAny>);
+
+impl Destination for PyDestination {
+    fn open_next(&mut self) -> Result<Output> {
+        Python::attach(|py| {
+            let (name, target): (String, Bound<PyAny>) =
+                self.0.bind(py).call_method0("open_next")?.extract()?;
+            let failure = |source| Error::Io { path: name.as_str().into(), source };
+            Ok(match target.extract::<PathBuf>() {
+                Ok(path) => Output::new(&name, File::create_new(path).map_err(failure)?),
+                Err(_) => Output::new(&name, PyFile(target.unbind())),
+            })
         })
+    }
+
+    fn discard(&mut self) -> Result<()> {
+        Ok(Python::attach(|py| self.0.call_method0(py, "discard").map(drop))?)
+    }
+}
+
+#[pyfunction]
+pub(super) fn convert(
+    py: Python,
+    plan: &PyReadPlan,
+    watcher: Option<Py<PyAny>>,
+    options: &PyWriteOptions,
+    destination: Py<PyAny>,
+) -> PyResult<Summary> {
+    let observer = Watcher::new(watcher);
+    let plan = plan.0.with_observer(observer.clone());
+    let options = WriteOptions {
+        observer: Some(observer),
+        concurrent_jobs: plan.options().concurrent_jobs,
+        ..options.0.clone()
     };
-    let written =
-        batches.py().detach(|| output::write(stream, &options, || Python::attach(open)))?;
-    Ok(written.iter().map(|file| (file.rows, file.bytes)).collect())
+    Ok(summary(py.detach(|| sink::convert(&plan, &options, &mut PyDestination(destination)))?))
+}
+
+/// Writes the batches that `next` makes of `items`. An exception from those is raised as it is.
+fn write(
+    items: Bound<PyIterator>,
+    next: impl Fn(&Py<PyIterator>) -> PyResult<Option<RecordBatch>> + Send + 'static,
+    schema: SchemaRef,
+    rows: Option<u64>,
+    options: WriteOptions,
+    destination: Py<PyAny>,
+) -> PyResult<Summary> {
+    let (py, items, mut destination) = (items.py(), items.unbind(), PyDestination(destination));
+    let batches = std::iter::from_fn(move || next(&items).map_err(Error::from).transpose());
+    let options = WriteOptions { observer: Some(Watcher::new(None)), ..options };
+    Ok(summary(py.detach(|| {
+        files::write(Batches::new(schema, batches), rows, &options, || destination.open_next())
+    })?))
+}
+
+#[pyfunction]
+pub(super) fn write_batches(
+    schema: PyArrowType<Schema>,
+    batches: &Bound<PyAny>,
+    rows: Option<u64>,
+    options: &PyWriteOptions,
+    destination: Py<PyAny>,
+) -> PyResult<Summary> {
+    let next = |batches: &Py<PyIterator>| next_item(batches, RecordBatch::from_pyarrow_bound);
+    write(batches.try_iter()?, next, schema.0.into(), rows, options.0.clone(), destination)
+}
+
+/// `records` is a `pyarrow.ChunkedArray` if `is_arrow`, and otherwise any iterable of bytes.
+#[pyfunction]
+pub(super) fn write_payloads(
+    records: &Bound<PyAny>,
+    is_arrow: bool,
+    rows: Option<u64>,
+    options: &PyWriteOptions,
+    destination: Py<PyAny>,
+) -> PyResult<Summary> {
+    let schema =
+        Arc::new(Schema::new([Arc::new(Field::new("payload", DataType::LargeBinary, true))]));
+    let own_schema = schema.clone();
+    let next = move |items: &Py<PyIterator>| {
+        let column =
+            if is_arrow { next_item(items, payload_array)? } else { next_payloads(items)? };
+        let batch = |column: ArrayRef| {
+            arrays::batch(own_schema.clone(), vec![column.clone()], column.len())
+        };
+        Ok(column.map(batch).transpose().map_err(Error::from)?)
+    };
+    let items =
+        if is_arrow { records.getattr("chunks")?.try_iter()? } else { records.try_iter()? };
+    write(
+        items,
+        next,
+        schema,
+        rows,
+        WriteOptions { format: Format::Records, ..options.0.clone() },
+        destination,
+    )
+}
+
+fn not_bytes(found: impl std::fmt::Display) -> PyErr {
+    PyTypeError::new_err(format!("a payload must be bytes, not {found}"))
+}
+
+fn next_item<T>(
+    items: &Py<PyIterator>,
+    convert: impl Fn(&Bound<PyAny>) -> PyResult<T>,
+) -> PyResult<Option<T>> {
+    let mut found = None;
+    pull(items, |item| {
+        found = Some(convert(&item)?);
+        Ok(false)
+    })?;
+    Ok(found)
+}
+
+fn payload_array(chunk: &Bound<PyAny>) -> PyResult<ArrayRef> {
+    let chunk = arrow_array::make_array(arrow_data::ArrayData::from_pyarrow_bound(chunk)?);
+    let payloads = arrow_cast::cast(&chunk, &DataType::LargeBinary)
+        .ok()
+        .filter(|_| !chunk.data_type().is_primitive());
+    payloads.ok_or_else(|| not_bytes(chunk.data_type()))
+}
+
+/// A few MiB of them.
+fn next_payloads(records: &Py<PyIterator>) -> PyResult<Option<ArrayRef>> {
+    let (mut payloads, mut size) = (LargeBinaryBuilder::new(), 0);
+    pull(records, |mut record| {
+        if record.is_instance_of::<PyByteArray>() || record.is_instance_of::<PyMemoryView>() {
+            record = record.py().get_type::<PyBytes>().call1((record,))?;
+        }
+        let Ok(bytes) = record.cast::<PyBytes>() else {
+            return Err(not_bytes(record.get_type().name()?));
+        };
+        payloads.append_value(bytes.as_bytes());
+        size += bytes.as_bytes().len() + 64;
+        Ok(size < 8 << 20)
+    })?;
+    Ok((size > 0).then(|| Arc::new(payloads.finish()) as _))
 }

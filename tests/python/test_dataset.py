@@ -98,7 +98,7 @@ def test_numpy_batches_hold_their_own_rows(size, file_of):
         assert batch["pair"].tolist() == [row.get("pair", [None, None]) for row in own]
         assert batch["list"].to_list() == [row.get("list", []) for row in own]
         assert batch["word"].tolist() == [row.get("word") for row in own]
-        assert hasattr(batch["n"], "mask") == hasattr(batch["pair"], "mask") == ({} in own)
+        assert hasattr(batch["n"], "mask") and hasattr(batch["pair"], "mask")
         batch["n"][:], batch["pair"][:], batch["list"].values[:] = 0, 0, 9
     assert start == 150
 

@@ -32,7 +32,7 @@ def test_only_lists_that_may_be_null_lose_their_size(converted):
     table = converted([example(always=[1, 2], maybe=[3, 4])], spec).read()
     pair = pa.list_(pa.int64(), 2)
     assert table.schema.types == [pair, pair, pa.list_(pair)]
-    assert b'"shape":[1,2]' in table.schema.metadata[b"tfarrow.spec"]
+    assert tfarrow.Spec.from_json(table.schema.metadata[b"tfarrow.spec"])["maybe"].shape == [1, 2]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])

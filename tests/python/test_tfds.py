@@ -197,6 +197,8 @@ def test_counts_are_checked_when_a_shard_is_split(put):
         data.shard(1, 2).to_table()
 
 
-def test_reading_a_parent_folder_says_that_it_mixes_splits():
-    with pytest.warns(tfarrow.TFRecordWarning, match="all the splits"):
-        assert tfarrow.dataset(corpus("tfds-bridge-rlds")).count_rows() == 50
+@pytest.mark.parametrize("pattern", ["", "*", "*/*", "**"])
+def test_a_parent_folder_never_merges_splits_unasked(pattern):
+    with pytest.raises(ValueError, match=r"different splits.*split="):
+        tfarrow.dataset(corpus("tfds-bridge-rlds") / pattern)
+    assert tfarrow.dataset(corpus("tfds-bridge-rlds"), split="all").count_rows() == 50

@@ -6,10 +6,11 @@ use arrow_array::{RecordBatch, RecordBatchIterator};
 use arrow_select::concat::concat_batches;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use tfarrow::ops::Effort;
+use tfarrow::container::tfrecord;
+use tfarrow::ops::OpOptions;
 use tfarrow::ops::parse::{Parser, infer};
-use tfarrow::output::{Format, Output, WriteOptions};
-use tfarrow::{Inference, Input, Mixed, ReadOptions, Reader, framing};
+use tfarrow::sink::files::{self, Format, Output, WriteOptions};
+use tfarrow::{Decoder, Inference, Input, Mixed, Payload, ReadOptions, ReadPlan, Reader};
 
 use crate::common::oracle::assert_equals_prost;
 use crate::common::{plain_field, seeded, varint};
@@ -136,15 +137,15 @@ fn any_kinds() -> Inference {
 }
 
 fn parse(records: &[&[u8]], threads: usize) -> RecordBatch {
-    let effort = Effort { threads: Some(threads), ..Effort::default() };
-    Parser::new(infer(records, &any_kinds(), &effort).unwrap().into())
-        .parse(records, &effort)
+    let options = OpOptions { threads: Some(threads), ..OpOptions::default() };
+    Parser::new(infer(records, &any_kinds(), &options).unwrap().into())
+        .parse(records, &options)
         .unwrap()
 }
 
 fn file_of(records: &[Vec<u8>]) -> Vec<u8> {
     let mut file = Vec::new();
-    records.iter().for_each(|record| framing::write_record(record, &mut file));
+    records.iter().for_each(|record| tfrecord::write_record(record, &mut file));
     file
 }
 
@@ -228,8 +229,10 @@ proptest! {
     fn results_are_equal_at_any_thread_count_and_block_size(records in records(false, 25), threads in 1..5usize, block_bytes in 1..2000usize, files in 1..4usize) {
         let expected = parse(&slices(&records), 1);
         let inputs = records.chunks(records.len().div_ceil(files).max(1)).map(|part| Input::memory("part", file_of(part)));
-        let reader = Reader::new(inputs.collect(), ReadOptions { threads: Some(threads), block_bytes: Some(block_bytes), ..ReadOptions::default() });
-        let (_, schema, in_one_pass) = reader.read_inferred(&any_kinds()).unwrap();
+        let options = ReadOptions { threads: Some(threads), block_bytes: Some(block_bytes), ..ReadOptions::default() };
+        let plan = ReadPlan::new(inputs.collect(), Payload::InferredExamples(any_kinds().into())).with_options(options);
+        let in_one_pass: Vec<_> = plan.all_batches().unwrap().map(Result::unwrap).collect();
+        let (schema, reader) = (plan.schema().unwrap(), plan.reader().unwrap());
         let streamed: Vec<_> = reader.batches(reader.infer(&any_kinds()).unwrap()).unwrap().map(Result::unwrap).collect();
         prop_assert_eq!(&concat_batches(&schema, &in_one_pass).unwrap(), &expected);
         prop_assert_eq!(&concat_batches(&schema, &streamed).unwrap(), &expected);
@@ -246,10 +249,10 @@ proptest! {
     fn what_is_written_reads_back(records in records(false, 12), compression in "none|gzip|zlib") {
         let (batch, file) = (parse(&slices(&records), 1), Shared::default());
         let options = WriteOptions { format: Format::TfRecord, compression: Some(compression), row_group_bytes: Some(200), ..WriteOptions::default() };
-        tfarrow::output::write(RecordBatchIterator::new([Ok(batch.clone())], batch.schema()), &options, || Ok(Output::new("file", file.clone()))).unwrap();
-        let plan = infer(&slices(&records), &any_kinds(), &Effort::default()).unwrap();
+        files::write(RecordBatchIterator::new([Ok(batch.clone())], batch.schema()), None, &options, || Ok(Output::new("file", file.clone()))).unwrap();
+        let plan = infer(&slices(&records), &any_kinds(), &OpOptions::default()).unwrap();
         let reader = Reader::new(vec![Input::memory("file", file.0.lock().unwrap().clone())], ReadOptions::default());
-        let read: Vec<_> = reader.batches(plan.into()).unwrap().map(Result::unwrap).collect();
+        let read: Vec<_> = reader.batches(Decoder::Examples(plan.into())).unwrap().map(Result::unwrap).collect();
         prop_assert_eq!(concat_batches(&batch.schema(), &read).unwrap(), batch);
     }
 }

@@ -2,14 +2,15 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use tfarrow::{Input, ReadOptions, Reader, framing};
+use tfarrow::container::tfrecord;
+use tfarrow::{Input, ReadOptions, Reader};
 
 use crate::common::oracle::assert_framing_is_consistent;
 use crate::common::seeded;
 
 fn framed(payloads: &[Vec<u8>]) -> Vec<u8> {
     let mut file = Vec::new();
-    payloads.iter().for_each(|payload| framing::write_record(payload, &mut file));
+    payloads.iter().for_each(|payload| tfrecord::write_record(payload, &mut file));
     file
 }
 

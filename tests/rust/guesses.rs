@@ -1,9 +1,9 @@
 //! A conversion trusts a spec from the first records if all the others fit it.
 
-use tfarrow::ops::Effort;
+use tfarrow::ops::OpOptions;
 use tfarrow::ops::parse::{Parser, infer};
 use tfarrow::spec::{METADATA_KEY, Spec};
-use tfarrow::{Inference, Mixed, Plan, PlanOptions};
+use tfarrow::{Basis, DecoderOptions, ExampleDecoder, Inference, Mixed, SettledSpec};
 
 use crate::common::plain_field;
 
@@ -37,21 +37,22 @@ fn records() -> Vec<Vec<u8>> {
 
 fn spec_of(records: &[&[u8]]) -> Spec {
     let inference = Inference { mixed: Mixed::Struct, ..Inference::default() };
-    let plan = infer(records, &inference, &Effort::default()).unwrap();
+    let plan = infer(records, &inference, &OpOptions::default()).unwrap();
     Spec::from_json(&plan.schema().metadata()[METADATA_KEY]).unwrap()
 }
 
 #[test]
 fn a_record_fits_a_guess_exactly_if_it_leaves_the_spec_as_it_is() {
     let records = records();
-    let options = PlanOptions { is_inferred: true, is_guess: true, ..PlanOptions::default() };
+    let options = DecoderOptions::default();
     for (index, first) in records.iter().enumerate() {
         for second in &records[index..] {
             let guess = spec_of(&[first, second]);
-            let parser = Parser::new(Plan::new(&guess, &options).unwrap().into());
+            let guessed = SettledSpec { basis: Basis::Guessed, ..guess.clone().into() };
+            let parser = Parser::new(ExampleDecoder::new(&guessed, &options).unwrap().into());
             for later in &records {
                 assert_eq!(
-                    parser.parse(&[later], &Effort::default()).is_ok(),
+                    parser.parse(&[later], &OpOptions::default()).is_ok(),
                     spec_of(&[first, second, later]) == guess,
                     "{later:?} after {first:?} and {second:?}"
                 );

@@ -2,14 +2,14 @@
 
 use proptest::prelude::*;
 use tfarrow::DType;
-use tfarrow::ops::Effort;
+use tfarrow::ops::OpOptions;
 use tfarrow::ops::number::to_number;
 
 use crate::common::seeded;
 
 fn parse<T: bytemuck::Pod>(text: &str, dtype: DType) -> T {
     bytemuck::pod_read_unaligned(
-        &to_number(&[text.as_bytes()], dtype, &Effort::default()).unwrap().bytes,
+        &to_number(&[text.as_bytes()], dtype, &OpOptions::default()).unwrap().bytes,
     )
 }
 

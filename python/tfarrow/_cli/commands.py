@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import gc
-import json
 import os
 import re
 import signal
@@ -17,10 +16,11 @@ from typing import Any, TypeVar
 import click
 
 import tfarrow
+from tfarrow import _native
 from tfarrow._cli import terminal
 from tfarrow._errors import TFRecordError, printable
-from tfarrow._report import SkipReport, Watcher
-from tfarrow._write.progress import progress_bar
+from tfarrow._read import open_plan, read_plan
+from tfarrow._report import SkipReport, Watcher, progress_bar
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -97,15 +97,17 @@ _decoding_options = _options(
 
 
 @contextlib.contextmanager
-def _watching(data: tfarrow.Dataset, title: str) -> Iterator[Watcher]:
-    with progress_bar(title, data._files, sys.stderr.isatty()) as advance:
-        watcher = Watcher(advance)
+def _watching(plan: _native.ReadPlan, title: str) -> Iterator[Watcher]:
+    with Watcher() as watcher, progress_bar(title, plan.current_inputs, sys.stderr.isatty()) as bar:
+        watcher.bar = bar
         yield watcher
-    watcher.report.warn()
 
 
 def _place(error: TFRecordError) -> dict[str, Any]:
-    return {name: getattr(error, name) for name in ("path", "record", "offset", "feature", "cause")}
+    return {
+        name: getattr(error, name)
+        for name in ("path", "record", "offset", "feature", "cause", "kind")
+    }
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -135,17 +137,19 @@ def cli() -> None:
     help="How many records to show.",
 )
 @_decoding_options
-def head(source: tuple[str, ...], rows: int, as_json: bool, **options: Any) -> None:
+def head(
+    source: tuple[str, ...], features: str | None, rows: int, as_json: bool, **options: Any
+) -> None:
     """Show the first records. Nothing after them is read, so the types are theirs alone."""
     from tfarrow._cli.head import print_rows
 
-    data = tfarrow.dataset(source, **options)
+    plan = read_plan(source, features, options)
     try:
-        table = data._table(limit=rows)
+        table = tfarrow.Dataset(plan.limited(rows)).to_table()
     except TFRecordError:
         raise
     except ValueError:  # A column that was asked for may first appear in a later record.
-        table = data.head(rows)
+        table = tfarrow.Dataset(plan).head(rows)
     terminal.print_json(table.to_pylist()) if as_json else print_rows(table)
 
 
@@ -158,16 +162,20 @@ def head(source: tuple[str, ...], rows: int, as_json: bool, **options: Any) -> N
     help="Print a spec file, or Python source to paste.",
 )
 @_decoding_options
-def schema(source: tuple[str, ...], format: str, as_json: bool, **options: Any) -> None:
+def schema(
+    source: tuple[str, ...], features: str | None, format: str, as_json: bool, **options: Any
+) -> None:
     """Show each feature's type, presence and lengths, from every record."""
     from tfarrow._cli import schema
 
-    data = tfarrow.dataset(source, **options)
-    with _watching(data, "inferring") as watcher:
-        result = schema.survey(data, watcher)
+    plan = read_plan(source, features, options)
+    with _watching(plan, "inferring") as watcher:
+        result = schema.survey(plan, watcher)
     if format != "table":
         click.echo(
-            (schema.spec_file if format == "spec" else schema.python_source)(data.spec).rstrip()
+            (schema.spec_file if format == "spec" else schema.python_source)(
+                tfarrow.Dataset(plan).spec
+            ).rstrip()
         )
     else:
         terminal.print_json(result) if as_json else schema.print_survey(result)
@@ -178,9 +186,11 @@ def schema(source: tuple[str, ...], format: str, as_json: bool, **options: Any) 
 @_on_error
 def count(source: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Count the records in each file. Checksums are verified, but nothing is decoded."""
-    data = tfarrow.dataset(source, {}, **options)
-    with _watching(data, "counting") as watcher:
-        counts = list(zip(data.files, data._reader(watcher).count(), strict=True))
+    plan, found = open_plan(source, {}, options, merges_splits=True)
+    found.warn()
+    with _watching(plan, "counting") as watcher:
+        names = (file.name for file in found.files)
+        counts = list(zip(names, plan.count_records(watcher), strict=True))
     total = sum(records for _, records in counts)
     if as_json:
         terminal.print_json(
@@ -216,20 +226,18 @@ class _Auditor(Watcher):
 def verify(source: tuple[str, ...], examples: bool, as_json: bool, **options: Any) -> None:
     """List every damaged place in every file. Exits with 1 if there is any."""
     problems: list[TFRecordError] = []
-    with warnings.catch_warnings(record=True) as missing_shards:
-        data = tfarrow.dataset(source, {}, on_error="skip", **options)
-    with progress_bar("verifying", data._files, sys.stderr.isatty()) as advance:
-        auditor = _Auditor(advance, on_problem=problems.append if as_json else click.echo)
-        for warning in missing_shards:
-            auditor.skip(TFRecordError(str(warning.message)), 0)
-        reader = data._reader(auditor, mixed="struct")
-        records = json.loads(reader.profile())["records"] if examples else sum(reader.count())
+    plan, found = open_plan(source, {}, options | {"on_error": "skip"}, merges_splits=True)
+    with progress_bar("verifying", plan.current_inputs, sys.stderr.isatty()) as bar:
+        auditor = _Auditor(bar, on_problem=problems.append if as_json else click.echo)
+        for problem in found.problems:
+            auditor.skip(problem, 0)
+        records = plan.profile(auditor).records if examples else sum(plan.count_records(auditor))
     if as_json:
         terminal.print_json(
             {
                 "ok": not auditor.report,
                 "records": records,
-                "files": len(data.files),
+                "files": len(found.files),
                 "errors": [*map(_place, problems)],
             }
         )
@@ -239,7 +247,7 @@ def verify(source: tuple[str, ...], examples: bool, as_json: bool, **options: An
             if auditor.report
             else click.style("no damage", fg="green")
         )
-        click.echo(f"{verdict}; {records:,} intact records in {len(data.files):,} file(s)")
+        click.echo(f"{verdict}; {records:,} intact records in {len(found.files):,} file(s)")
     sys.exit(bool(auditor.report))
 
 
@@ -251,28 +259,30 @@ def verify(source: tuple[str, ...], examples: bool, as_json: bool, **options: An
 @click.option("--overwrite", is_flag=True, help="Replace that page if it exists.")
 @_decoding_options
 def stats(
-    source: tuple[str, ...], page: str | None, overwrite: bool, as_json: bool, **options: Any
+    source: tuple[str, ...],
+    features: str | None,
+    page: str | None,
+    overwrite: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Show each feature's missing share, lengths, range, mean, common values and histogram."""
-    from tfarrow._cli import report, statistics
-    from tfarrow._sources.stores import locate
+    from tfarrow._cli import report
+    from tfarrow._sources.locate import locate
+    from tfarrow._staging import refuse_existing, write_file
     from tfarrow._write.destination import refuse_sources
-    from tfarrow._write.staging import Staging, refuse_existing
 
-    data = tfarrow.dataset(source, **options)
-    store, path = locate(page or "")
+    plan = read_plan(source, features, options)
+    files, (store, path) = [each.file for each in plan.inputs], locate(page or "")
     if page and store.find(path):
-        refuse_sources(store, [path], data._files)
+        refuse_sources(store, [path], files)
         refuse_existing(store, path, overwrite)
-    with _watching(data, "reading") as watcher:
-        result, images = statistics.collect(data.schema, data._batches(watcher))
+    with _watching(plan, "reading") as watcher:
+        result, images = report.collect(plan, watcher)
     if page:
-        title = os.path.basename(data.files[0]) + f" and {len(data.files) - 1:,} more" * (
-            len(data.files) > 1
-        )
-        with Staging(store, overwrite) as staging:
-            staging.write_bytes(path, report.page(result, images, data.labels, title).encode())
-    terminal.print_json(result) if as_json else report.print_statistics(result, data.labels)
+        title = os.path.basename(files[0].name) + f" and {len(files) - 1:,} more" * (len(files) > 1)
+        write_file(store, path, report.page(result, images, plan.labels, title).encode(), overwrite)
+    terminal.print_json(result) if as_json else report.print_statistics(result, plan.labels)
 
 
 @cli.command()
@@ -349,8 +359,10 @@ def main() -> None:
     # The imports are most of a short command, and collecting their objects at exit is a tenth of it.
     gc.freeze()
     warnings.showwarning = _show_warning
-    # Exiting by an exception lets unfinished files be removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Exiting by an exception lets unfinished files be removed. Under nohup, SIGHUP stays ignored.
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         with cli.make_context("tfarrow", sys.argv[1:]) as context:
             cli.invoke(context)

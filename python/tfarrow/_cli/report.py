@@ -10,11 +10,28 @@ from typing import Any
 
 import click
 
+from tfarrow import _native
 from tfarrow._cli import summaries, terminal
 from tfarrow._errors import printable
+from tfarrow._report import Watcher
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def collect(
+    plan: _native.ReadPlan, watcher: Watcher
+) -> tuple[dict[str, Any], dict[str, list[bytes]]]:
+    """The statistics, and a few images for each feature that has some."""
+    result, images = plan.statistics(watcher), {}
+    for index, field in enumerate(summaries.empty_leaves(plan.schema()).schema):
+        found = result["features"][index]
+        images[field.name] = [*filter(summaries.image, found.pop("blobs"))]
+        result["features"][index] = {
+            "name": field.name,
+            "type": summaries.type_name(field.type),
+        } | found
+    return result, images
 
 
 def _note(result: dict[str, Any]) -> str:

@@ -9,59 +9,33 @@ from typing import Any
 import click
 import pyarrow as pa
 
+import tfarrow
+from tfarrow import _native
 from tfarrow._cli import summaries, terminal
-from tfarrow._dataset import Dataset
 from tfarrow._report import Watcher
 from tfarrow._spec.spec import Spec
 
 
-def survey(data: Dataset, watcher: Watcher) -> dict[str, Any]:
-    profile_json = data._reader(
-        watcher, **({} if data._is_inferred else {"mixed": "struct"})
-    ).profile()
-    if data._spec_json is None:
-        data._settle([profile_json])
-    profile = json.loads(profile_json)
-    seen = {(key["name"], key["is_list"]): found for key, found in profile["features"]}
-    sample = next(data._batches(Watcher(), limit=8), None)
-    features = []
-    for index, field in enumerate(data.schema):
-        for name, empty in summaries.leaves(field.name, pa.nulls(0, field.type)):
-            values = (
-                dict(summaries.leaves(field.name, sample.column(index)))[name] if sample else empty
-            )
-            keys = [
-                (name, False),
-                (name, True),
-                (name.removeprefix("feature_lists/"), True),
-                (field.name, False),
-            ]
-            found = next((seen[key] for key in keys if key in seen), None)
-            features.append(
-                {
-                    "name": name,
-                    "type": summaries.type_name(empty.type),
-                    **_counts(found),
-                    "hint": _hint(values, data.labels.get(name)),
-                }
-            )
-    return {"records": profile["records"], "files": len(data.files), "features": features}
-
-
-def _counts(seen: dict[str, Any] | None) -> dict[str, Any]:
-    if seen is None:
-        return {"present": None, "values": None, "steps": None}
-    kinds, lists = [kind["counts"] for kind in seen["kinds"] if kind], seen["lists"]
-    values = (
-        {"min": min(kind["least"] for kind in kinds), "max": max(kind["most"] for kind in kinds)}
-        if kinds
-        else None
-    )
-    return {
-        "present": lists["present"] if lists else sum(kind["present"] for kind in kinds),
-        "values": values,
-        "steps": lists and {"min": lists["least"], "max": lists["most"]},
-    }
+def survey(plan: _native.ReadPlan, watcher: Watcher) -> dict[str, Any]:
+    profile = plan.profile(watcher)
+    plan.settle_from([profile])
+    sample = next(plan.limited(8).arrow_batches(None), None)
+    leaves = summaries.empty_leaves(plan.schema()) if sample is None else _native.leaves(sample)
+    labels, features = plan.labels, []
+    for name, values in zip(leaves.schema.names, leaves.columns, strict=True):
+        own = (name, False), (name, True), (name.removeprefix("feature_lists/"), True)
+        # The parts of a sparse, tensor or mixed column have no keys of their own.
+        keys = (*own, (name.rpartition("/")[0], False))
+        counts = next(filter(None, (profile.counts(*key) for key in keys)), None)
+        features.append(
+            {
+                "name": name,
+                "type": summaries.type_name(values.type),
+                **(counts or dict.fromkeys(["present", "values", "steps"])),
+                "hint": _hint(values, labels.get(name)),
+            }
+        )
+    return {"records": profile.records, "files": len(plan.inputs), "features": features}
 
 
 def _hint(values: pa.Array, labels: list[str] | None) -> str | None:
@@ -108,8 +82,9 @@ def print_survey(result: dict[str, Any]) -> None:
 
 
 def python_source(spec: Spec) -> str:
-    features = (*spec.features.values(), *spec.sequence_features.values())
-    names = ", ".join(sorted({"Spec", *(type(feature).__name__ for feature in features)}))
+    names = ", ".join(
+        sorted(set(re.findall(r"(?<![\w.'])(Spec|\w+Feature)\(", repr(spec))) & {*tfarrow.__all__})
+    )
     return f"from tfarrow import {names}\n\nspec = {spec!r}"
 
 

@@ -7,10 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from tfarrow import io
+from tfarrow import _native, io
 from tfarrow._cli import terminal
 from tfarrow._errors import TFRecordError
-from tfarrow._spec.dtypes import NAMES, dtype_name
 
 
 def type_name(kind: pa.DataType) -> str:
@@ -20,7 +19,7 @@ def type_name(kind: pa.DataType) -> str:
         return f"list<{type_name(kind.value_type)}, {kind.list_size}>"
     if pa.types.is_list(kind):
         return f"list<{type_name(kind.value_type)}>"
-    return dtype_name(kind) if pa.types.is_floating(kind) else str(kind)
+    return _native.dtype_name(kind) if pa.types.is_floating(kind) else str(kind)
 
 
 def image(blob: bytes) -> tuple[str, tuple[int, ...]] | None:
@@ -49,7 +48,7 @@ def _jpeg_size(blob: bytes) -> tuple[int, ...]:
 
 def tensor(blob: bytes) -> tuple[str, tuple[int, ...]] | None:
     """The dtype and shape, if this is a tensor as TensorFlow serializes one."""
-    for dtype in NAMES if blob[:1] == b"\x08" and blob[2:3] == b"\x12" else ():
+    for dtype in _native.dtype_names() if blob[:1] == b"\x08" and blob[2:3] == b"\x12" else ():
         try:
             return dtype, io.parse_tensor(blob, dtype, max_value_bytes=1 << 20).shape
         except (TFRecordError, ModuleNotFoundError):
@@ -96,25 +95,9 @@ def describe(value: pa.Scalar, most: int) -> str:
     )
 
 
-def leaves(name: str, array: pa.Array) -> list[tuple[str, pa.Array]]:
-    """Each field of a struct as a column of its own, inside whatever lists hold the struct."""
-    if pa.types.is_struct(array.type):
-        return [
-            leaf
-            for field, child in zip(array.type, array.flatten(), strict=True)
-            for leaf in leaves(f"{name}/{field.name}", child)
-        ]
-    inner = array.type
-    while pa.types.is_list(inner) or pa.types.is_fixed_size_list(inner):
-        inner = inner.value_type
-    if not pa.types.is_struct(inner):
-        return [(name, array)]
-    lists = array.cast(pa.list_(array.type.value_type))
-    offsets = lists.offsets.to_numpy()
-    return [
-        (path, pa.ListArray.from_arrays(offsets - offsets[0], items, mask=lists.is_null()))
-        for path, items in leaves(name, lists.flatten())
-    ]
+def empty_leaves(schema: pa.Schema) -> pa.RecordBatch:
+    """No rows, with each field of a struct as a column of its own."""
+    return _native.leaves(pa.RecordBatch.from_pylist([], schema))
 
 
 def flat_values(array: pa.Array) -> pa.Array:

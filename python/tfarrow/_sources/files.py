@@ -5,24 +5,12 @@ from __future__ import annotations
 import io
 import os
 import shutil
-import stat
 import tempfile
 import weakref
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO
 
-from tfarrow._errors import TFRecordError, printable
 from tfarrow._sources.stores import Entry, LocalStore, Stamp, Store
-
-
-class Cut(NamedTuple):
-    """Some consecutive records of a file, found while it had the stamp that it is listed with."""
-
-    start: int
-    end: int
-    first_record: int
-    share: float
-    """Of the file's bytes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,45 +19,23 @@ class File:
     store: Store
     path: str
     listed: Stamp | None = None
-    cut: Cut | None = None
+
     expected_records: int | None = None
+    folders: tuple[tuple[str, bytes | None], ...] = ()
+    """The `key=value` folders that it is in."""
     owner: object = field(default=None, compare=False)
     """Keeps a temporary copy alive."""
 
     @classmethod
     def of(cls, store: Store, entry: Entry, expected_records: int | None = None) -> File:
         # Absolute, so that a dataset outlives a change of directory.
-        path = os.path.abspath(entry.path) if isinstance(store, LocalStore) else entry.path
-        return cls(store.display(entry.path), store, path, entry.stamp, None, expected_records)
+        path = store.absolute(entry.path)
+        return cls(store.display(entry.path), store, path, entry.stamp, expected_records)
 
-    def stamp(self) -> Stamp:
-        """As it is now for a local file, and as it was listed for a remote one."""
-        if self.listed and not isinstance(self.store, LocalStore):
-            return self.listed
-        status = os.stat(self.path)
-        if not stat.S_ISREG(status.st_mode):
-            raise OSError(
-                f"{printable(self.name)} is not a regular file; name it directly to read it as a stream"
-            )
-        now = Stamp(status.st_size, status.st_mtime_ns)
-        if self.cut and now != self.listed:
-            raise TFRecordError(
-                f"{printable(self.name)}: the file has changed since it was split", self.name
-            )
-        return now
-
-    def weight(self) -> float:
-        return self.stamp().size * (self.cut.share if self.cut else 1)
-
-    def native(self) -> tuple[Any, ...]:
-        size = self.stamp().size
-        source: object = self.path
-        if not isinstance(self.store, LocalStore):
-            from tfarrow._sources.remote import RemoteReader, RemoteStore
-
-            assert isinstance(self.store, RemoteStore)
-            source = RemoteReader(self.store, self.path, size)
-        return self.name, source, size, [self.cut[:3]] if self.cut else None, self.expected_records
+    def remote(self) -> tuple[object, Stamp] | None:
+        """For the Rust reader: what opens a remote file, and its stamp when it was listed."""
+        opener = self.listed and self.store.opener(self.path, self.listed.size)
+        return (opener, self.listed) if opener and self.listed else None
 
 
 class _TemporaryCopy:

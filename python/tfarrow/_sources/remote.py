@@ -168,6 +168,9 @@ class RemoteStore(Store):
         with contextlib.suppress(FileNotFoundError), self.errors(path):
             self.filesystem.delete_dir(path)
 
+    def opener(self, path: str, size: int) -> RemoteReader:
+        return RemoteReader(self, path, size)
+
     def identity(self, path: str) -> object:
         return self.filesystem.type_name, path.strip("/")
 
@@ -186,9 +189,11 @@ class RemoteReader:
     path: str
     size: int
     offset: int = 0
+    seen: dict[str, object] = field(default_factory=dict)
+    """The version that the first request found, shared by all the readers of the file."""
 
     def open(self, offset: int) -> RemoteReader:
-        return RemoteReader(self.store, self.path, self.size, offset)
+        return RemoteReader(self.store, self.path, self.size, offset, self.seen)
 
     def read(self, size: int) -> bytes:
         with self.store.errors(self.path):
@@ -208,7 +213,18 @@ class RemoteReader:
                     f"it had {self.size} bytes when it was listed, but now has {file.size()}"
                 )
             content: bytes = file.read_at(min(size, self.size - self.offset), self.offset)
+            if len(content) < self.size and (now := self._version(file)) != self.seen.setdefault(
+                "version", now
+            ):
+                raise FileNotFoundError("it has been replaced since it was first read")
         if not content:
             raise OSError(f"the connection ended at byte {self.offset} of {self.size}")
         self.offset += len(content)
         return content
+
+    def _version(self, file: pa.NativeFile) -> object:
+        """Buckets say it as a file is opened. Other filesystems must be asked."""
+        metadata = file.metadata()
+        if tags := [metadata[name] for name in ("ETag", "generation") if name in metadata]:
+            return tags
+        return self.store.filesystem.get_file_info(self.path).mtime_ns

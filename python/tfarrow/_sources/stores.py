@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import errno
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator
-from typing import Any, BinaryIO, Literal, NamedTuple, TypeAlias
+from typing import BinaryIO, Literal, NamedTuple, TypeAlias
 
 Kind: TypeAlias = Literal["file", "directory", "stream"]
 
@@ -27,8 +29,14 @@ class Entry(NamedTuple):
     """If it came at no cost."""
 
 
+# What Beam and TensorFlow Datasets leave of a job that did not finish.
+_UNFINISHED = re.compile(r"beam-temp-.*|incomplete\.\w+_.*|\d+\.\d+\.\d+\.incomplete\w+", re.DOTALL)
+
+
 def is_visible(name: str) -> bool:
-    return not name.startswith(("_", "."))
+    """As in Hadoop, a `key=value` folder is visible even if its key starts with an underscore."""
+    is_hidden = name.startswith(".") or (name.startswith("_") and "=" not in name)
+    return not is_hidden and not _UNFINISHED.fullmatch(name)
 
 
 class Store(abc.ABC):
@@ -75,6 +83,23 @@ class Store(abc.ABC):
     def identity(self, path: str) -> object:
         """Equal for two paths to one file."""
 
+    def opener(self, path: str, size: int) -> object | None:
+        """What the Rust reader calls for the file's bytes. None if it can open the path itself."""
+        return None
+
+    def absolute(self, path: str) -> str:
+        return path
+
+    def real(self, path: str) -> str:
+        """Where a link leads."""
+        return path
+
+    def flush(self, path: str) -> None:  # noqa: B027
+        """Waits until a file, or a directory's list of names, is on the disk."""
+
+    def copy_permissions(self, source: str, target: str) -> None:  # noqa: B027
+        """So that a private file stays private when it is replaced."""
+
     def join(self, directory: str, name: str) -> str:
         return f"{directory.rstrip('/')}/{name}" if directory else name
 
@@ -89,9 +114,10 @@ class LocalStore(Store):
 
     def find(self, path: str) -> Entry | None:
         try:
-            return Entry(path, _kind(os.stat(path).st_mode))
+            status = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
+        return Entry(path, _kind(status.st_mode), Stamp(status.st_size, status.st_mtime_ns))
 
     def children(self, directory: str) -> list[Entry]:
         # A broken link counts as a file, so that reading it fails instead of passing it over.
@@ -127,11 +153,29 @@ class LocalStore(Store):
         os.makedirs(path or ".", exist_ok=True)
 
     def move(self, source: str, target: str) -> None:
-        # A link keeps pointing at the data, and a private file stays private.
-        target = os.path.realpath(target)
-        with contextlib.suppress(FileNotFoundError, PermissionError):
-            shutil.copymode(target, source)
         os.replace(source, target)
+
+    def absolute(self, path: str) -> str:
+        return os.path.abspath(path)
+
+    def real(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def flush(self, path: str) -> None:
+        # Windows flushes only what is open for writing, and no directory.
+        if os.name == "posix" or not os.path.isdir(path):
+            descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+            try:
+                os.fsync(descriptor)
+            except OSError as error:
+                if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # It has nothing to flush.
+                    raise
+            finally:
+                os.close(descriptor)
+
+    def copy_permissions(self, source: str, target: str) -> None:
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            shutil.copymode(source, target)
 
     def remove(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -146,13 +190,3 @@ class LocalStore(Store):
 
     def join(self, directory: str, name: str) -> str:
         return os.path.join(directory, name)
-
-
-def locate(name: str | bytes | os.PathLike[Any], filesystem: Any = None) -> tuple[Store, str]:
-    """The store that holds a path or URI, and the path within it."""
-    text = os.fsdecode(name)
-    if filesystem is None and "://" not in text:
-        return LocalStore(), os.path.expanduser(text)
-    from tfarrow._sources import remote
-
-    return remote.locate(text, filesystem)

@@ -2,41 +2,20 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import os
-from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
 from tfarrow import _native
-from tfarrow._sources.stores import locate
-from tfarrow._spec import arguments, json_form
-from tfarrow._spec.features import Feature, as_feature
-from tfarrow._write.staging import Staging
+from tfarrow._sources.locate import locate
+from tfarrow._spec.features import Feature
+from tfarrow._staging import write_file
 
 FeatureMap: TypeAlias = Mapping[str, Any] | Mapping[bytes, Any]
 """Names, each with one of our feature objects or one of TensorFlow's."""
-
-_VERSION = 1
-_MAPS = ("features", "sequence_features")
-
-
-def feature_map(features: FeatureMap | None, what: str) -> dict[str, Feature]:
-    if features is None:
-        return {}
-    if not isinstance(features, Mapping):
-        raise TypeError(
-            f"{what} must be a dict of names to features, not {type(features).__name__}"
-        )
-    adopted = {}
-    for name, feature in features.items():
-        try:
-            adopted[arguments.key(name, "a feature's name")] = as_feature(feature)
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"{what}[{name!r}]: {error}") from None
-    return adopted
 
 
 class Spec(Mapping[str, Feature]):
@@ -49,97 +28,62 @@ class Spec(Mapping[str, Feature]):
 
     def __init__(
         self,
-        features: FeatureMap | None = None,
+        features: FeatureMap | _native.Spec | None = None,
         sequence_features: FeatureMap | None = None,
         sort_columns: bool = False,
     ) -> None:
-        self._features = feature_map(features, "features")
-        self._sequence_features = feature_map(sequence_features, "sequence_features")
-        self._sort_columns = arguments.flag(sort_columns, "sort_columns")
+        self._checked = _native.Spec(features, sequence_features, sort_columns)
 
-    @property
+    @cached_property
     def features(self) -> Mapping[str, Feature]:
-        return MappingProxyType(self._features)
+        return MappingProxyType(self._checked.features(False))
 
-    @property
+    @cached_property
     def sequence_features(self) -> Mapping[str, Feature]:
-        return MappingProxyType(self._sequence_features)
+        return MappingProxyType(self._checked.features(True))
 
     def __getitem__(self, name: str) -> Feature:
-        return self._features[name]
+        return self.features[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._features)
+        return iter(self.features)
 
     def __len__(self) -> int:
-        return len(self._features)
+        return len(self.features)
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Spec):
-            return (self._features, self._sequence_features) == (
-                other._features,
-                other._sequence_features,
-            )
-        return not self._sequence_features and self._features == other
+        lists = other.sequence_features if isinstance(other, Spec) else {}
+        return isinstance(other, Mapping) and (self.features, self.sequence_features) == (
+            dict(other),
+            lists,
+        )
 
     def __hash__(self) -> int:
-        return hash((frozenset(self._features.items()), frozenset(self._sequence_features.items())))
+        return hash((frozenset(self.features.items()), frozenset(self.sequence_features.items())))
 
-    def _maps(self) -> dict[str, dict[str, Feature]]:
-        maps = zip(_MAPS, (self._features, self._sequence_features), strict=True)
-        return {name: features for name, features in maps if features or name == "features"}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spec, (dict(self.features), dict(self.sequence_features), self._checked.sort_columns)
 
     def __repr__(self) -> str:
         lines = ["Spec("]
-        for map_name, features in self._maps().items():
-            entries = [f"        {name!r}: {feature!r}," for name, feature in features.items()]
-            lines += [f"    {map_name}={{", *entries, "    },"]
-        return "\n".join([*lines, *["    sort_columns=True,"] * self._sort_columns, ")"])
+        for name in ("features", *["sequence_features"] * bool(self.sequence_features)):
+            entries = (f"        {key!r}: {each!r}," for key, each in getattr(self, name).items())
+            lines += [f"    {name}={{", *entries, "    },"]
+        return "\n".join([*lines, *["    sort_columns=True,"] * self._checked.sort_columns, ")"])
 
     def to_json(self) -> str:
         """The text of a spec file, with a line for each feature."""
-        dump = json.JSONEncoder(ensure_ascii=False).encode
-        # Wide specs repeat a few features many times.
-        dump_feature = functools.cache(lambda feature: dump(json_form.encode(feature)))
-        parts = [f'"version": {_VERSION}', *['"sort_columns": true'] * self._sort_columns]
-        for map_name, features in self._maps().items():
-            entries = (
-                f"\n    {dump(name)}: {dump_feature(feature)}" for name, feature in features.items()
-            )
-            parts.append(f'"{map_name}": {{{",".join(entries)}\n  }}')
-        return "{\n  " + ",\n  ".join(parts) + "\n}\n"
+        return self._checked.to_json()
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Spec:
-        try:
-            parsed = json.loads(text, object_pairs_hook=_without_duplicates)
-        except (json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise ValueError(f"the spec is not valid JSON: {error}") from None
-        except RecursionError:
-            raise ValueError("the spec is nested too deeply") from None
-        data = json_form.require_object(parsed, "the spec", ["version", "sort_columns", *_MAPS])
-        if data.get("version", _VERSION) != _VERSION:
-            raise ValueError(
-                f"the spec has version {data['version']!r}, but this tfarrow reads version {_VERSION}"
-            )
-        if not any(name in data for name in _MAPS):
-            raise ValueError("the spec has neither 'features' nor 'sequence_features'")
-        features, lists = (
-            {
-                name: json_form.decode(feature, f"{map_name}[{name!r}]")
-                for name, feature in json_form.require_object(
-                    data.get(map_name, {}), map_name
-                ).items()
-            }
-            for map_name in _MAPS
-        )
-        return cls(features, lists, data.get("sort_columns", False))
+        """From the text of a spec file, or from its bytes."""
+        decoded = text if isinstance(text, str) else text.decode(json.detect_encoding(text))
+        return cls(_native.Spec.from_json(decoded))
 
     def save(self, path: str | os.PathLike[str], *, filesystem: Any = None) -> None:
         """Writes a versioned JSON file, replacing any that is there."""
-        store, target = locate(path, filesystem)
-        with Staging(store, overwrite=True) as staging:
-            staging.write_bytes(target, self.to_json().encode())
+        write_file(*locate(path, filesystem), self.to_json().encode(), overwrite=True)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, filesystem: Any = None) -> Spec:
@@ -150,37 +94,19 @@ class Spec(Mapping[str, Feature]):
             if target.lower().endswith((".pbtxt", ".pb", ".textproto", ".txtpb")):
                 from tfarrow._spec import tfx_schema
 
-                spec = cls(
-                    *tfx_schema.features(content, is_text=not target.lower().endswith(".pb"))
-                )
+                spec = cls(*tfx_schema.features(content, not target.lower().endswith(".pb")))
             else:
                 spec = cls.from_json(content)
-            _native.Plan(spec.to_json(), "{}")
+            spec._checked.check()
         except (TypeError, ValueError) as error:
             raise ValueError(f"{store.display(target)}: {error}") from None
         return spec
-
-
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    data = dict(pairs)
-    if len(data) < len(pairs):
-        raise ValueError(
-            f"{Counter(name for name, _ in pairs).most_common(1)[0][0]!r} appears twice"
-        )
-    return data
 
 
 SpecLike: TypeAlias = Spec | FeatureMap | str | os.PathLike[str] | None
 """A spec, its features, or the path of a spec file."""
 
 
-def as_spec(features: SpecLike, sequence_features: FeatureMap | None) -> Spec | None:
-    if isinstance(features, str | os.PathLike):
-        features = Spec.load(features)
-    if isinstance(features, Spec) and sequence_features is None:
-        return features
-    return (
-        None
-        if features is None and sequence_features is None
-        else Spec(features, sequence_features)
-    )
+def loaded(features: SpecLike) -> FeatureMap | None:
+    is_path = type(features) is not dict and isinstance(features, str | os.PathLike)
+    return Spec.load(features) if is_path else features  # type: ignore[arg-type, return-value]

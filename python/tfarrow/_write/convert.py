@@ -2,42 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 import os
-from typing import Any, Unpack, cast
+from collections.abc import Mapping
+from typing import Any, Unpack
 
-from tfarrow import _options
-from tfarrow._dataset import Dataset
-from tfarrow._options import ReadOptions
-from tfarrow._read import dataset
-from tfarrow._report import Watcher
-from tfarrow._sources.resolve import Source
-from tfarrow._sources.stores import locate
-from tfarrow._spec.spec import SpecLike
-from tfarrow._write import columnar, tfrecords
-from tfarrow._write.destination import (
-    Destination,
-    FileOptions,
-    Format,
-    WriteResult,
-    batches_for_writing,
-    writer_settings,
-)
-from tfarrow._write.progress import progress_bar
+from tfarrow import _native
+from tfarrow._options import ConvertOptions, takes
+from tfarrow._read import open_plan
+from tfarrow._report import Watcher, progress_bar
+from tfarrow._sources.opening import Source, Sources
+from tfarrow._spec.spec import SpecLike, loaded
+from tfarrow._write import columnar
+from tfarrow._write.destination import Destination, Format, WriteResult
 
 
-class _OutputOptions(FileOptions, total=False):
-    row_group_bytes: int | None
-    """The most that a Parquet row group holds, as Arrow arrays. By default 64 MiB."""
-    row_group_rows: int | None
-
-
-class ConvertOptions(ReadOptions, _OutputOptions, total=False):
-    destination_filesystem: Any
-    """Where the destination is, if not in `filesystem`."""
-
-
+@takes(ConvertOptions)
 def convert(
     source: Source,
     destination: str | os.PathLike[str],
@@ -61,86 +40,66 @@ def convert(
         resume: Continue an interrupted conversion to a directory.
         format: For a destination whose name does not say.
         progress: Show a progress bar on standard error.
-        **options: See `ConvertOptions`.
     """
-    _options.refuse_unknown(options, ConvertOptions)
-    rest: dict[str, Any] = {**options}
-    target = Destination.parse(
-        destination, rest.pop("destination_filesystem", rest.get("filesystem")), format
-    )
-    settings = writer_settings(
-        {"threads": rest.get("threads")}
-        | {name: rest.pop(name, None) for name in _OutputOptions.__annotations__}
-    )
+    filesystem = options.get("destination_filesystem", options.get("filesystem"))
+    target = Destination.parse(destination, filesystem, format, overwrite, options)
     if resume and not target.is_directory:
         raise ValueError(
             "only a conversion to a directory can be resumed; end the destination with /"
         )
-    data = dataset(source, features, **cast(ReadOptions, rest))
-    if target.is_directory and target.format == "parquet":
+    features = loaded(features)
+    plan, found = open_plan(source, features, options)
+    for gap in found.gaps if not plan.is_skipping else ():
+        gap.args = (f'{gap}; to convert the rest, give --on-error skip (on_error="skip")',)
+        raise gap
+    found.warn()
+    if target.is_directory:
         from tfarrow._write.directory import DirectoryJob
 
-        result = DirectoryJob(data, target, settings).run(overwrite, resume, progress)
+        result = DirectoryJob(plan, target, features, options).run(resume, progress)
     else:
-        target.check(settings, overwrite, data._files)
-        if target.format == "tfrecord" and (source_format := columnar.format_of(data._files)):
-            root = (
-                locate(source, rest.get("filesystem"))[1]
-                if isinstance(source, str | os.PathLike)
-                else None
+        target.check(found.files)
+        with progress_bar("converting", plan.current_inputs, progress) as bar:
+            watcher = Watcher(bar, "converting")
+            if target.format == "tfrecord" and (table_format := _table_format(found)):
+                return _from_tables(found, table_format, target, features, options, watcher)
+            result = target.write(
+                lambda staging: _native.convert(plan, watcher, target.options, staging),
+                watcher.report,
             )
-            for name in ("source_column", "infer_records", "mixed"):
-                if rest.get(name) is not None:
-                    raise ValueError(f"{name} applies only to TFRecord sources")
-            settings |= tfrecords.spec_setting(
-                rest.get("overrides") or features, rest.get("sequence_features")
-            )
-            with progress_bar("converting", data._files, progress) as advance:
-                batches, rows = columnar.read(
-                    data._files, source_format, root, rest.get("columns"), advance
-                )
-                return target.write(batches, settings, overwrite, rows)
-        reshapes = any(
-            rest.get(name) is not None
-            for name in ("columns", "overrides", "sequence_features", "source_column")
-        )
-        result = _from_records(
-            data,
-            target,
-            settings,
-            overwrite,
-            progress,
-            copies=target.format == "tfrecord" and features is None and not reshapes,
-        )
     result.skipped.warn()
     return result
 
 
-def _from_records(
-    data: Dataset,
+def _table_format(found: Sources) -> str | None:
+    format = columnar.format_of(found.files[0])
+    if found.tables and not format:
+        raise ValueError(
+            f"either {found.files[0].name} or the table {found.tables[0].name} could be meant; "
+            "choose with a pattern such as *.parquet"
+        )
+    return format
+
+
+def _from_tables(
+    found: Sources,
+    format: str,
     target: Destination,
-    settings: dict[str, Any],
-    overwrite: bool,
-    progress: bool,
-    copies: bool,
+    features: SpecLike,
+    options: Mapping[str, Any],
+    watcher: Watcher,
 ) -> WriteResult:
-    """With `copies`, the payloads pass through untouched, to be sharded or compressed anew."""
-    if not copies and (guessed := data._guessed()):
-        # Most data is alike throughout, and is then read only once.
-        with contextlib.suppress(ValueError):
-            return _from_records(guessed, target, settings, overwrite, progress, copies)
-    if not copies and data._spec_json is None:
-        with progress_bar("inferring", data._files, progress) as advance:
-            data._settled_spec(Watcher(advance))
-    with progress_bar("converting", data._files, progress) as advance:
-        watcher = Watcher(advance)
-        if copies:
-            payloads = tfrecords.payload_batches(
-                itertools.chain.from_iterable(data._reader(watcher).records())
-            )
-            rows = sum(data._reader().count()) if target.shards else None
-            return target.write(
-                payloads, settings | {"format": "records"}, overwrite, rows, watcher
-            )
-        rows = data._count(Watcher()) if target.shards else None
-        return target.write(batches_for_writing(data, watcher), settings, overwrite, rows, watcher)
+    for name in ("source_column", "infer_records", "mixed"):
+        if options.get(name) is not None:
+            raise ValueError(f"{name} applies only to TFRecord sources")
+    checked = target.options.with_spec(
+        options.get("overrides") or features, options.get("sequence_features")
+    )
+    files = (
+        sorted([*found.files, *found.tables], key=lambda file: file.path)
+        if found.tables
+        else found.files
+    )
+    plan = _native.ReadPlan([*map(_native.Input, files)], _native.ReadOptions(None, {}), None)
+    table = columnar.read(plan, format, options.get("columns"), watcher)
+    return target.write(lambda staging: _native.write_batches(*table, checked, staging))

@@ -7,75 +7,83 @@ a receipt there. Only when all have one are the files moved up, and `_SUCCESS` w
 from __future__ import annotations
 
 import errno
-import hashlib
 import json
 import math
 import os
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
 from typing import Any
 
-from tfarrow._dataset import Dataset
+from tfarrow import _native
 from tfarrow._errors import TFRecordError
-from tfarrow._report import SkipReport, Watcher
-from tfarrow._sources.resolve import shard_name
-from tfarrow._write.destination import (
-    Destination,
-    WriteResult,
-    batches_for_writing,
-    refuse_sources,
-    write_staged,
-)
-from tfarrow._write.progress import progress_bar
-from tfarrow._write.staging import Staging
+from tfarrow._report import SkipReport, Watcher, progress_bar
+from tfarrow._sources.shards import shard_name
+from tfarrow._spec.spec import FeatureMap, Spec
+from tfarrow._staging import Staging, write_file
+from tfarrow._write import job_identity
+from tfarrow._write.destination import Destination, WriteResult, refuse_sources
 
-_STATE_VERSION = 1
+_STATE_VERSION = 2
+_NAME_VERSION = 1
 _PUBLISHING = "publishing"
 _USUAL_FILE_BYTES = 512 << 20
 _SMALLEST_UNIT_BYTES = 64 << 10
 _PART = re.compile(r"part-\d{5,}-of-\d{5,}-[0-9a-f]{12}\.parquet")
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+@dataclass
+class _UnitWatcher(Watcher):
+    """Shares its bar with the other units, and stops when the job does."""
 
+    stopped: threading.Event = field(default_factory=threading.Event)
 
-def _without_threads(settings: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name != "threads"}
+    def begin(self, name: str) -> None:
+        pass
+
+    def poll(self, bytes_read: int) -> None:
+        if self.stopped.is_set():
+            raise InterruptedError
+        super().poll(bytes_read)
 
 
 class DirectoryJob:
-    def __init__(self, data: Dataset, target: Destination, settings: dict[str, Any]) -> None:
-        self._data, self._store, self._directory = data, target.store, target.path
-        self._settings = {"format": "parquet", "max_file_bytes": _USUAL_FILE_BYTES, **settings}
+    def __init__(
+        self,
+        plan: _native.ReadPlan,
+        target: Destination,
+        features: FeatureMap | None,
+        options: Mapping[str, Any],
+    ) -> None:
+        self._plan, self._inputs = plan.for_conversion(), plan.current_inputs()
+        self._store, self._directory, self._overwrite = target.store, target.path, target.overwrite
+        self._file_bytes = options.get("max_file_bytes") or _USUAL_FILE_BYTES
+        options = {**options, "max_file_bytes": self._file_bytes}
+        self._options = _native.WriteOptions("parquet", None, options)
         self._work = self._store.join(self._directory, "_unfinished")
-        self._inputs = _digest(
-            [(file.store.display(file.path), file.stamp()) for file in data._files]
-        )
-        reading = [
-            _without_threads(data._settings),
-            data._spec_json,
-            data._source_column,
-            repr(data._nesting),
-        ]
-        self._options = _digest([reading, _without_threads(self._settings)])
-        self._name = _digest([_STATE_VERSION, self._inputs, self._options])
+        self._identity = {
+            "input files": job_identity.of_inputs(self._inputs),
+            "options": job_identity.of_options(plan, features, options),
+        }
+        self._name = job_identity.digest([_NAME_VERSION, *self._identity.values()])
         self._stopped = threading.Event()
 
-    def run(self, overwrite: bool, resume: bool, progress: bool) -> WriteResult:
+    def run(self, resume: bool, progress: bool) -> WriteResult:
         old = self._listing(self._directory)
         parts = [path for name, path in sorted(old.items()) if _PART.fullmatch(name)]
         self._refuse_strangers(old)
-        refuse_sources(self._store, parts, self._data._files)
+        refuse_sources(self._store, parts, [each.file for each in self._inputs])
         state = self._read("job") if resume and "_unfinished" in old else None
-        if state is not None:
-            self._refuse_changes(state)
-            self._data._spec_json = state["spec"]
+        if state is not None and state.get("version") == 1:
+            self._migrate(state, progress)
+        elif state is not None:
+            self._refuse_changes(state, {"version": _STATE_VERSION, **self._identity})
+            self._plan.assume_spec(_native.Spec.from_json(state["spec"]), state["folder keys"])
         elif resume and "_SUCCESS" in old and parts and parts == self._final_paths(len(parts)):
             return self._finished_result(parts)
-        elif not overwrite and (parts or ("_unfinished" in old and not resume)):
+        elif not self._overwrite and (parts or ("_unfinished" in old and not resume)):
             what = (
                 "an unfinished conversion; continue it with --resume, or"
                 if "_unfinished" in old
@@ -87,7 +95,10 @@ class DirectoryJob:
                 self._store.display(self._directory),
             )
         else:
-            self._start(progress, has_leftovers="_unfinished" in old)
+            self._infer(progress)
+            if "_unfinished" in old:
+                self._store.remove_directory(self._work)
+            self._write_state()
         return self._publish(self._convert_units(progress), parts)
 
     def _listing(self, directory: str) -> dict[str, str]:
@@ -104,8 +115,7 @@ class DirectoryJob:
                     self._store.display(path),
                 )
 
-    def _refuse_changes(self, state: dict[str, Any]) -> None:
-        now = {"version": _STATE_VERSION, "input files": self._inputs, "options": self._options}
+    def _refuse_changes(self, state: dict[str, Any], now: Mapping[str, object]) -> None:
         for what, value in now.items():
             if state.get(what) != value:
                 advice = "start again with --overwrite and without --resume"
@@ -117,30 +127,51 @@ class DirectoryJob:
         path = self._store.join(self._work, f"{name}.json")
         return json.loads(self._store.read(path)) if self._store.find(path) else None
 
-    def _write(self, path: str, content: bytes) -> None:
-        with Staging(self._store, overwrite=True) as staging:
-            staging.write_bytes(path, content)
+    def _write(self, name: str, value: object) -> None:
+        path = self._store.join(self._work, name)
+        write_file(self._store, path, json.dumps(value).encode(), overwrite=True, flushes=True)
 
-    def _start(self, progress: bool, has_leftovers: bool) -> None:
-        with progress_bar("inferring", self._data._files, progress) as advance:
-            spec = self._data._settled_spec(Watcher(advance))
-        if has_leftovers:
+    def _infer(self, progress: bool) -> None:
+        with progress_bar("inferring", lambda: self._inputs, progress) as bar:
+            self._plan.spec(Watcher(bar))
+        self._plan.schema()  # A bad column fails here, before any file is made.
+
+    def _write_state(self) -> None:
+        spec = {"spec": self._plan.spec(None).to_json(), "folder keys": self._plan.folder_keys()}
+        self._write("job.json", {"version": _STATE_VERSION, **self._identity, **spec})
+
+    def _migrate(self, state: dict[str, Any], progress: bool) -> None:
+        """Version 1 wrote other columns or types for some data. Its finished units are kept only
+        if they have the schema that the others will have, and are otherwise converted again.
+        """
+        has_new_columns = self._plan.description or self._plan.folder_features.features(False)
+        checked = ["input files", *["options"] * (not has_new_columns)]
+        self._refuse_changes(state, {what: self._identity[what] for what in checked})
+        self._infer(progress)
+        done = self._listing(self._work)
+        with Staging(
+            self._store, probe := self._store.join(self._work, ".schema"), True
+        ) as staging:
+            _native.convert(self._plan.over([]), None, self._options, staging)
+            staging.commit([probe])
+        waiting = [path for name, path in done.items() if name.endswith(".waiting")]
+        if has_new_columns or any(
+            self._footer(path).schema != self._footer(probe).schema for path in waiting[:1]
+        ):
             self._store.remove_directory(self._work)
-        state = {
-            "version": _STATE_VERSION,
-            "input files": self._inputs,
-            "options": self._options,
-            "spec": spec,
-        }
-        self._write(self._store.join(self._work, "job.json"), json.dumps(state).encode())
+        self._write_state()
+
+    def _footer(self, path: str) -> Any:
+        from pyarrow import fs, parquet
+
+        return parquet.read_metadata(
+            path, filesystem=getattr(self._store, "filesystem", fs.LocalFileSystem())
+        )
 
     def _convert_units(self, progress: bool) -> list[dict[str, Any]]:
-        unit_bytes = max(self._settings["max_file_bytes"], _SMALLEST_UNIT_BYTES)
-        count = max(math.ceil(sum(file.weight() for file in self._data._files) / unit_bytes), 1)
-        splitter, done = (
-            self._data._splitter(count, cut_compressed=False),
-            self._listing(self._work),
-        )
+        total = sum(each.covered_bytes for each in self._inputs)
+        count = max(math.ceil(total / max(self._file_bytes, _SMALLEST_UNIT_BYTES)), 1)
+        splitter, done = self._plan.split(count), self._listing(self._work)
         receipts = {unit: self._read(str(unit)) for unit in range(count) if f"{unit}.json" in done}
         if _PUBLISHING not in done:
             receipts = {
@@ -154,18 +185,18 @@ class DirectoryJob:
             if unit not in receipts and (files := splitter.part(unit))
         }
         # One unit of plain files can use every core; a unit of one gzip file only a few.
-        threads = self._settings.get("threads") or os.cpu_count() or 1
-        workers = min(max(threads // 4, 2), len(waiting) or 1)
-        left = [file for files in waiting.values() for file in files]
+        workers = min(max(self._options.threads // 4, 2), len(waiting) or 1)
+        plan, left = (
+            self._plan.sharing(workers, None),
+            [each for files in waiting.values() for each in files],
+        )
         with (
-            progress_bar("converting", left, progress) as advance,
+            progress_bar("converting", lambda: left, progress) as bar,
             ThreadPoolExecutor(workers) as pool,
         ):
             try:
                 futures = {
-                    pool.submit(
-                        self._convert, unit, self._data._part(files), workers, advance
-                    ): unit
+                    pool.submit(self._convert, unit, plan.over(files), bar): unit
                     for unit, files in waiting.items()
                 }
                 for future, unit in futures.items():
@@ -178,33 +209,18 @@ class DirectoryJob:
                 pool.shutdown(cancel_futures=True)
         return [receipt for _, receipt in sorted(receipts.items()) if receipt]
 
-    def _convert(
-        self, unit: int, part: Dataset, workers: int, advance: Callable[[int], object] | None
-    ) -> dict[str, Any]:
-        def on_progress(gained: int) -> None:
-            if self._stopped.is_set():
-                raise InterruptedError
-            if advance:
-                advance(gained)
-
-        watcher = Watcher(on_progress)
-        with Staging(self._store, overwrite=True) as staging:
-            beside = self._store.join(self._work, f"part-{unit:05}")
-            written = write_staged(
-                batches_for_writing(part, watcher, concurrent_jobs=workers),
-                {**self._settings, "concurrent_jobs": workers},
-                staging,
-                beside,
-                watcher,
-            )
+    def _convert(self, unit: int, part: _native.ReadPlan, bar: Any) -> dict[str, Any]:
+        watcher = _UnitWatcher(bar, stopped=self._stopped)
+        with Staging(self._store, self._store.join(self._work, f"part-{unit:05}"), True) as staging:
+            written, _ = _native.convert(part, watcher, self._options, staging)
             names = [f".{unit}-{index}.waiting" for index in range(len(written))]
-            staging.commit([self._store.join(self._work, name) for name in names])
+            staging.commit([self._store.join(self._work, name) for name in names], flushes=True)
         errors = [error.__reduce__()[1] for error in watcher.report.errors]
         receipt = {
             "files": dict(zip(names, written, strict=True)),
             "skipped": [watcher.report.count, watcher.report.bytes, errors],
         }
-        self._write(self._store.join(self._work, f"{unit}.json"), json.dumps(receipt).encode())
+        self._write(f"{unit}.json", receipt)
         return receipt
 
     def _final_paths(self, count: int) -> list[str]:
@@ -221,27 +237,33 @@ class DirectoryJob:
         }
         success, waiting = self._store.join(self._directory, "_SUCCESS"), self._listing(self._work)
         paths = self._final_paths(len(files))
-        self._write(self._store.join(self._work, _PUBLISHING), b"")
-        for path in [success, *set(old_parts).difference(paths)]:
-            self._store.remove(path)
+        self._write(_PUBLISHING, None)
+        self._store.remove(success)
+        # The old files wait in the work folder, which is removed only once the new ones are in place.
+        for path in set(old_parts).difference(paths):
+            self._store.move(
+                path, self._store.join(self._work, f".{os.path.basename(path)}.replaced")
+            )
         for name, path in zip(files, paths, strict=True):
             if name in waiting or not self._store.find(path):
                 self._store.move(self._store.join(self._work, name), path)
-        self._write(success, b"")
+        self._store.flush(self._directory)
+        write_file(self._store, success, b"", overwrite=True, flushes=True)
         self._store.remove_directory(self._work)
         skipped = SkipReport()
         for count, size, errors in (receipt["skipped"] for receipt in receipts):
             skipped.add(SkipReport(count, size, [TFRecordError(*fields) for fields in errors]))
         rows, size = map(sum, zip(*files.values(), strict=True))
-        return WriteResult(rows, size, [self._store.display(path) for path in paths], skipped)
+        return WriteResult(
+            rows, size, [*map(self._store.display, paths)], skipped, Spec(self._plan.spec(None))
+        )
 
     def _finished_result(self, parts: list[str]) -> WriteResult:
-        from pyarrow import fs, parquet
-
-        filesystem = getattr(self._store, "filesystem", fs.LocalFileSystem())
-        rows = sum(parquet.read_metadata(path, filesystem=filesystem).num_rows for path in parts)
+        footers = [*map(self._footer, parts)]
+        stored = (footers[0].schema.to_arrow_schema().metadata or {}).get(b"tfarrow.spec")
+        entries = filter(None, map(self._store.find, parts))
+        size = sum(entry.stamp.size for entry in entries if entry.stamp)
+        rows = sum(footer.num_rows for footer in footers)
         return WriteResult(
-            rows,
-            sum(info.size for info in filesystem.get_file_info(parts)),
-            [self._store.display(path) for path in parts],
+            rows, size, [*map(self._store.display, parts)], spec=stored and Spec.from_json(stored)
         )

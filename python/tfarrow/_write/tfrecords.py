@@ -2,37 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import os
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 import pyarrow as pa
 
-from tfarrow import _options
-from tfarrow._dataset import Dataset
-from tfarrow._report import Watcher
-from tfarrow._spec.spec import FeatureMap, SpecLike, as_spec
-from tfarrow._write.destination import (
-    Destination,
-    FileOptions,
-    PythonBatches,
-    WriteResult,
-    format_named,
-    writer_settings,
-)
+from tfarrow import _native
+from tfarrow._dataset import Dataset, plan_of
+from tfarrow._options import WriteOptions, takes
+from tfarrow._spec.spec import FeatureMap, SpecLike, loaded
+from tfarrow._write.destination import Destination, WriteResult, format_named
 from tfarrow._write.tables import batches_of
 
-_PAYLOADS = pa.schema([("payload", pa.large_binary())])
 
-
-class WriteOptions(FileOptions, total=False):
-    threads: int | None
-    filesystem: Any
-    """A pyarrow or fsspec filesystem that the destination is in."""
-
-
+@takes(WriteOptions)
 def write_table(
     data: Any,
     destination: str | os.PathLike[str],
@@ -48,19 +32,18 @@ def write_table(
         data: A pyarrow table, batch or reader, a pandas or polars frame, or anything else with
             `__arrow_c_stream__`.
         destination: A path or URI. `name@16` writes 16 shards of consecutive rows.
-        features: Specs for the columns whose type does not say how to store them. A table that
-            tfarrow has read remembers its own.
+        features: Specs for the columns whose type does not say how to store them. A table or
+            pandas frame that tfarrow has read remembers its own, and these add to that.
         sequence_features: Specs for the columns that are to be feature lists.
         overwrite: Replace the destination if it exists.
-        **options: See `WriteOptions`.
     """
-    target, settings = _prepare(destination, {**options}, overwrite)
-    settings |= spec_setting(features, sequence_features)
-    sources = data._files if isinstance(data, Dataset) else ()
-    target.check(settings, overwrite, sources)
-    return write_counted(target, *batches_of(data), settings, overwrite)
+    target = _destination(destination, overwrite, options)
+    checked = target.options.with_spec(loaded(features), sequence_features)
+    target.check([each.file for each in plan_of(data).inputs] if isinstance(data, Dataset) else ())
+    return target.write(lambda staging: _native.write_batches(*batches_of(data), checked, staging))
 
 
+@takes(WriteOptions)
 def write_records(
     records: Iterable[bytes],
     destination: str | os.PathLike[str],
@@ -75,74 +58,22 @@ def write_records(
         raise TypeError(
             "NumPy's S dtype drops trailing NULs; keep payloads in a list or an object array"
         )
-    target, settings = _prepare(destination, {**options}, overwrite)
-    if isinstance(records, pa.Array | pa.ChunkedArray):
-        batches, rows = batches_of(pa.table({"payload": records}))
-    else:
-        batches, rows = (
-            payload_batches(records),
-            len(records) if isinstance(records, list | tuple) else None,
-        )
-    return write_counted(target, batches, rows, settings | {"format": "records"}, overwrite)
+    target = _destination(destination, overwrite, options)
+    target.check()
+    is_arrow = isinstance(records, pa.Array | pa.ChunkedArray)
+    payloads: Any = pa.chunked_array([records]) if isinstance(records, pa.Array) else records
+    rows = len(payloads) if is_arrow or isinstance(records, list | tuple) else None
+    return target.write(
+        lambda staging: _native.write_payloads(payloads, is_arrow, rows, target.options, staging)
+    )
 
 
-def _prepare(
-    destination: str | os.PathLike[str], options: dict[str, Any], overwrite: bool
-) -> tuple[Destination, dict[str, Any]]:
-    _options.refuse_unknown(options, WriteOptions)
-    target = Destination.parse(destination, options.pop("filesystem", None), "tfrecord")
+def _destination(
+    name: str | os.PathLike[str], overwrite: bool, options: Mapping[str, Any]
+) -> Destination:
+    target = Destination.parse(name, options.get("filesystem"), "tfrecord", overwrite, options)
     if format_named(target.path + target.suffix) not in (None, "tfrecord"):
         raise ValueError(
             "this writes TFRecord files, but the destination's name says another format"
         )
-    settings = writer_settings(options)
-    target.check(settings, overwrite)
-    return target, settings
-
-
-def spec_setting(features: SpecLike, sequence_features: FeatureMap | None) -> dict[str, Any]:
-    spec = as_spec(features, sequence_features)
-    return {} if spec is None else {"spec": json.loads(spec.to_json())}
-
-
-def payload_batches(records: Iterable[bytes]) -> PythonBatches:
-    def batches() -> Iterator[pa.RecordBatch]:
-        held, size = [], 0
-        for record in records:
-            if not isinstance(record, bytes | bytearray | memoryview):
-                raise TypeError(f"a payload must be bytes, not {type(record).__name__}")
-            held.append(record)
-            size += len(record) + 64
-            if size >= 8 << 20:
-                yield pa.record_batch([held], schema=_PAYLOADS)
-                held, size = [], 0
-        yield pa.record_batch([held], schema=_PAYLOADS)
-
-    return PythonBatches(_PAYLOADS, batches())
-
-
-def write_counted(
-    target: Destination,
-    batches: Any,
-    rows: int | None,
-    settings: dict[str, Any],
-    overwrite: bool,
-    watcher: Watcher | None = None,
-) -> WriteResult:
-    """Equal shards of consecutive rows need the total first, so a stream of unknown length waits on disk."""
-    if not target.shards or rows is not None:
-        return target.write(batches, settings, overwrite, rows, watcher)
-    with tempfile.TemporaryFile() as waiting:
-        rows = 0
-        with pa.ipc.new_stream(waiting, batches.schema) as writer:
-            for batch in batches.batches:
-                writer.write_batch(batch)
-                rows += batch.num_rows
-        waiting.seek(0)
-        return target.write(
-            PythonBatches(batches.schema, pa.ipc.open_stream(waiting)),
-            settings,
-            overwrite,
-            rows,
-            watcher,
-        )
+    return target

@@ -6,60 +6,11 @@ from typing import Any, TypeAlias
 
 from tfarrow import _native
 from tfarrow._errors import TFRecordError, printable
-from tfarrow._plan_cache import PlanCache
-from tfarrow._spec import arguments
-from tfarrow._spec.features import (
-    Feature,
-    FixedLenFeature,
-    FixedLenSequenceFeature,
-    RaggedFeature,
-    SparseFeature,
-    VarLenFeature,
-)
-from tfarrow._spec.spec import FeatureMap, Spec
+from tfarrow._spec.spec import FeatureMap, loaded
 from tfarrow._strings import StringsLike, flatten
 
 Tensors: TypeAlias = dict[str, Any]
 """Names, each with a NumPy array, a `SparseTensor` or a `RaggedTensor`."""
-
-
-def _problem(feature: Feature, is_list: bool, is_sequence_example: bool) -> str | None:
-    """What keeps a feature from having a tensor. The Arrow functions take all of these."""
-    match feature:
-        case FixedLenFeature() | SparseFeature() if is_list:
-            return (
-                "a feature list must be a FixedLenSequenceFeature, VarLenFeature or RaggedFeature"
-            )
-        case FixedLenFeature(nullable=True, default_value=None):
-            return "a tensor cannot hold nulls; give a default_value instead of nullable=True"
-        case FixedLenFeature() if 0 in feature.shape and not is_sequence_example:
-            return "a dimension is zero"
-        case FixedLenSequenceFeature() if is_list and feature.default_value is not None:
-            return "a feature list takes no default_value"
-        case FixedLenSequenceFeature(allow_missing=False) if not is_list:
-            return "outside a feature list, FixedLenSequenceFeature needs allow_missing=True"
-        case (
-            FixedLenFeature()
-            | FixedLenSequenceFeature()
-            | VarLenFeature()
-            | RaggedFeature()
-            | SparseFeature()
-        ):
-            return None
-    return f"{type(feature).__name__} has no tensor; use tfarrow.parse_example"
-
-
-def _compile(spec: Spec, is_sequence_example: bool) -> _native.Plan:
-    if not spec.features and not spec.sequence_features:
-        raise ValueError("at least one feature is needed")
-    for is_list, features in enumerate([spec.features, spec.sequence_features]):
-        for name, feature in features.items():
-            if problem := _problem(feature, bool(is_list), is_sequence_example):
-                raise ValueError(f"feature {name!r}: {problem}")
-    return _native.Plan(spec.to_json(), '{"for_tensors": true}')
-
-
-_plans = PlanCache(_compile)
 
 
 def _parse(
@@ -70,7 +21,6 @@ def _parse(
     names: StringsLike,
     max_rank: int,
 ) -> tuple[Tensors, Tensors, Tensors]:
-    plan = _plans.get(features, lists, is_sequence)
     records, shape = flatten(serialized)
     if len(shape) > max_rank:
         wanted = "one record or a flat sequence of them" if max_rank else "one record"
@@ -79,7 +29,9 @@ def _parse(
     if len(labels) not in (0, len(records)):
         raise ValueError(f"there are {len(labels)} example names for {len(records)} records")
     try:
-        context, steps, lengths = plan.parse_tensors(records, not shape)
+        context, steps, lengths = _native.parse_tensors(
+            records, loaded(features), lists, is_sequence, not shape
+        )
     except TFRecordError as error:
         if len(labels) and error.record is not None:
             label = flatten(labels[error.record])[0][0]
@@ -93,7 +45,9 @@ def _keyed_as(tensors: Tensors, features: Any) -> Tensors:
     """Results are keyed by name, but the caller may have used bytes."""
     if not tensors or not isinstance(features, dict) or tensors.keys() <= features.keys():
         return tensors
-    return {given: tensors[name] for given in features if (name := arguments.key(given)) in tensors}
+    return {
+        given: tensors[name] for given in features if (name := _native.name_of(given)) in tensors
+    }
 
 
 def parse_example(

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfarrow import _native
-from tfarrow._spec import arguments
-from tfarrow._spec.dtypes import DTypeLike, dtype_name
+from tfarrow._spec.features import DTypeLike
 from tfarrow._strings import StringsLike, flatten
 from tfarrow.io._tensors import Array
 
@@ -29,10 +28,7 @@ def decode_raw(
     The strings must be equally long, unless `fixed_length` cuts or zero-fills each to that size.
     """
     values, shape = flatten(input_bytes)
-    length = None if fixed_length is None else arguments.size(fixed_length, "fixed_length", least=1)
-    rows = _native.decode_raw(
-        values, dtype_name(out_type), bool(little_endian), length, max_value_bytes
-    )
+    rows = _native.decode_raw(values, out_type, bool(little_endian), fixed_length, max_value_bytes)
     return rows.reshape(*shape, rows.shape[1])
 
 
@@ -45,13 +41,7 @@ def decode_compressed(
 ) -> Array:
     """Decompresses each string. `compression_type` is "ZLIB", "GZIP", "ZSTD", or "" for none."""
     values, shape = flatten(bytes)
-    if compression_type not in ("", "ZLIB", "GZIP", "ZSTD"):
-        raise ValueError(
-            f"compression_type must be '', 'ZLIB', 'GZIP' or 'ZSTD', not {compression_type!r}"
-        )
-    return _native.decode_compressed(values, compression_type or None, max_value_bytes).reshape(
-        shape
-    )
+    return _native.decode_compressed(values, compression_type, max_value_bytes).reshape(shape)
 
 
 def parse_tensor(
@@ -65,7 +55,7 @@ def parse_tensor(
     values, shape = flatten(serialized)
     if shape:
         raise ValueError(f"serialized must be one string, but has shape {shape}")
-    return _native.parse_tensor(values, dtype_name(out_type), max_value_bytes)
+    return _native.parse_tensor(values, out_type, max_value_bytes)
 
 
 def _as_tensor(value: Any) -> Array:
@@ -110,7 +100,7 @@ def serialize_tensor(tensor: Any, name: str | None = None) -> bytes:
     flat = np.ascontiguousarray(
         array, array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
     ).reshape(-1)
-    return _native.serialize_numbers(flat.view(np.uint8), dtype_name(flat.dtype), array.shape)
+    return _native.serialize_numbers(flat.view(np.uint8), flat.dtype, array.shape)
 
 
 def decode_json_example(json_examples: StringsLike, name: str | None = None) -> Array:
@@ -119,16 +109,14 @@ def decode_json_example(json_examples: StringsLike, name: str | None = None) -> 
     return _native.decode_json_example(values).reshape(shape)
 
 
-def _csv_column(default: Any) -> tuple[str, bytes | None]:
+def _csv_column(default: Any) -> tuple[DTypeLike, bytes | None]:
     if isinstance(default, np.dtype | type | pa.DataType) or hasattr(default, "as_numpy_dtype"):
-        return dtype_name(default), None
+        return default, None
     array = _as_tensor(default)
     if array.size > 1 or array.ndim > 1:
         raise ValueError("each of record_defaults must be a scalar, or have one element or none")
     if array.dtype.kind not in "SUOT":
-        return dtype_name(array.dtype), array.astype(
-            array.dtype.newbyteorder("=")
-        ).tobytes() or None
+        return array.dtype, array.astype(array.dtype.newbyteorder("=")).tobytes() or None
     return "string", _encoded(array.item()) if array.size else None
 
 
@@ -154,13 +142,9 @@ def decode_csv(
     delimiter = _encoded(field_delim)
     if len(delimiter) != 1:
         raise ValueError(f"field_delim must be one byte, not {field_delim!r}")
-    select = [
-        arguments.size(column, "select_cols")
-        for column in (() if select_cols is None else select_cols)
-    ]
     columns = [_csv_column(default) for default in record_defaults]
     decoded = _native.decode_csv(
-        values, columns, delimiter[0], bool(use_quote_delim), _encoded(na_value), select or None
+        values, columns, delimiter[0], bool(use_quote_delim), _encoded(na_value), select_cols
     )
     return [column.reshape(shape) for column in decoded]
 
@@ -170,4 +154,4 @@ def to_number(
 ) -> Array:
     """Reads each string as a number, as `tf.strings.to_number` does."""
     values, shape = flatten(input)
-    return _native.to_number(values, dtype_name(out_type)).reshape(shape)
+    return _native.to_number(values, out_type).reshape(shape)

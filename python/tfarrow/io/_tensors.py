@@ -54,6 +54,8 @@ class RaggedTensor:
 
     values: Any
     row_splits: Array
+    default_value: Any = None
+    """What `to_dense` pads with unless it is told otherwise: the spec's default, if it has one."""
 
     def __len__(self) -> int:
         return len(self.row_splits) - 1
@@ -89,7 +91,8 @@ class RaggedTensor:
         return [items[start:end] for start, end in itertools.pairwise(self.row_splits.tolist())]
 
     def to_dense(self, default_value: Any = None) -> Array:
-        """Pads every row to the longest."""
+        """Pads every row to the longest. Values that are masked stay so."""
+        default_value = self.default_value if default_value is None else default_value
         items = (
             self.values.to_dense(default_value)
             if isinstance(self.values, RaggedTensor)
@@ -98,6 +101,8 @@ class RaggedTensor:
         lengths = self.row_lengths()
         longest = int(lengths.max(initial=0))
         dense = _filled((len(self), longest, *items.shape[1:]), items, default_value)
+        if hasattr(items, "mask"):
+            dense = np.ma.MaskedArray(dense, False)
         dense[np.arange(longest) < lengths[:, None]] = items
         return dense
 

@@ -7,13 +7,13 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Int64Type};
 use arrow_array::{Array, RecordBatch};
 use prost::Message;
-use tfarrow::decode::messages::{self, SequenceExample, Values};
-use tfarrow::decode::names::name_of;
-use tfarrow::ops::Effort;
+use tfarrow::name_of;
+use tfarrow::ops::OpOptions;
 use tfarrow::ops::parse::{Parser, infer};
+use tfarrow::wire::example::{self as messages, SequenceExample, Values};
 use tfarrow::{
-    DType, Feature, Inference, Input, Mixed, Observer, OnError, Plan, PlanOptions, ReadOptions,
-    Reader, Skipped, Spec,
+    DType, DecoderOptions, ExampleDecoder, Feature, Inference, Input, Mixed, Observer, OnError,
+    ReadOptions, Reader, Skipped, Spec,
 };
 
 /// Floats are kept as bits, so that NaN equals itself.
@@ -82,7 +82,7 @@ fn cells(message: &SequenceExample) -> BTreeMap<(bool, String), Cell> {
 }
 
 /// A plan that takes any kind under each of these keys, which are in the order of its columns.
-pub fn plan_for(keys: &BTreeSet<(bool, String)>) -> Arc<Plan> {
+pub fn plan_for(keys: &BTreeSet<(bool, String)>) -> Arc<ExampleDecoder> {
     let mut spec = Spec::default();
     for (is_list, name) in keys {
         let map = if *is_list { &mut spec.sequence_features } else { &mut spec.features };
@@ -91,14 +91,20 @@ pub fn plan_for(keys: &BTreeSet<(bool, String)>) -> Arc<Plan> {
             Feature::Mixed { dtypes: vec![DType::String, DType::Float32, DType::Int64] },
         );
     }
-    Arc::new(Plan::new(&spec, &PlanOptions::default()).unwrap())
+    Arc::new(
+        ExampleDecoder::new(
+            &spec.into(),
+            &DecoderOptions { skips_unknown_fields: true, ..Default::default() },
+        )
+        .unwrap(),
+    )
 }
 
 /// We read what prost reads, with the same values, and refuse what it refuses.
 pub fn assert_equals_prost(records: &[&[u8]]) {
-    let effort = Effort { threads: Some(1), ..Effort::default() };
+    let options = OpOptions { threads: Some(1), ..OpOptions::default() };
     let inferred =
-        infer(records, &Inference { mixed: Mixed::Struct, ..Inference::default() }, &effort);
+        infer(records, &Inference { mixed: Mixed::Struct, ..Inference::default() }, &options);
     let Ok(messages) = records
         .iter()
         .map(|record| SequenceExample::decode(*record))
@@ -108,7 +114,7 @@ pub fn assert_equals_prost(records: &[&[u8]]) {
     };
     let expected: Vec<_> = messages.iter().map(cells).collect();
     let keys = expected.iter().flat_map(|record| record.keys().cloned()).collect();
-    let batch: RecordBatch = Parser::new(plan_for(&keys)).parse(records, &effort).unwrap();
+    let batch: RecordBatch = Parser::new(plan_for(&keys)).parse(records, &options).unwrap();
     for (key, column) in keys.iter().zip(batch.columns()) {
         column.to_data().validate_full().unwrap();
         for (row, record) in expected.iter().enumerate() {
@@ -121,7 +127,7 @@ pub fn assert_equals_prost(records: &[&[u8]]) {
     }
     if let Ok(plan) = inferred {
         assert_eq!(
-            Parser::new(plan.into()).parse(records, &effort).unwrap().num_columns(),
+            Parser::new(plan.into()).parse(records, &options).unwrap().num_columns(),
             keys.len()
         );
     }

@@ -1,0 +1,164 @@
+"""From what a user names to the files to read."""
+
+from __future__ import annotations
+
+import errno
+import itertools
+import os
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, BinaryIO, TypeAlias
+from urllib.parse import unquote_to_bytes
+
+from tfarrow import _native
+from tfarrow._errors import TFRecordError, TFRecordWarning, warn
+from tfarrow._sources import shards, tfds
+from tfarrow._sources.files import File, from_stream
+from tfarrow._sources.globs import glob
+from tfarrow._sources.locate import locate
+from tfarrow._sources.neighbours import sort_out
+from tfarrow._sources.stores import Entry, Store
+
+OneSource: TypeAlias = str | os.PathLike[str] | BinaryIO
+Source: TypeAlias = OneSource | Iterable[OneSource]
+"""A path, directory, glob, `name@N`, URI, binary file object or `"-"`, or a list of these."""
+
+_NULL_FOLDER = b"__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass
+class Sources:
+    files: list[File]
+    roots: list[str] = field(default_factory=list)
+    """The directories that were named, or that hold what was."""
+    description: _native.Description | None = None
+    """What their TensorFlow Datasets folder says of the files."""
+    tables: list[File] = field(default_factory=list)
+    """Parquet and Arrow files that were passed over."""
+    problems: list[TFRecordError] = field(default_factory=list)
+    """Shards that are missing or doubled."""
+    gaps: list[TFRecordError] = field(default_factory=list)
+    """Those of the problems that leave a whole directory incomplete."""
+
+    def warn(self) -> None:
+        for problem in self.problems:
+            warn(TFRecordWarning(str(problem)))
+
+
+def _each(source: Any) -> list[Any]:
+    if isinstance(source, str | os.PathLike) or hasattr(source, "read"):
+        return [source]
+    if isinstance(source, bytes | bytearray) or not isinstance(source, Iterable):
+        raise TypeError(
+            f"a source is a path, a binary file or a list of them, not {type(source).__name__}; "
+            "wrap a file's contents in io.BytesIO, or give serialized Examples to parse_example"
+        )
+    sources = [one for part in source for one in _each(part)]
+    if not sources:
+        raise FileNotFoundError("the list of sources is empty")
+    return sources
+
+
+def open_sources(
+    source: Source, filesystem: Any, split: str | None, merges_splits: bool
+) -> Sources:
+    """With `merges_splits`, all the splits of a TensorFlow Datasets folder may be read unasked."""
+    if not isinstance(split, str | None):
+        raise TypeError(f"split must be a string, not {split!r}")
+
+    def open_one(one: Any) -> Sources:
+        if isinstance(one, str | os.PathLike) and one != "-":
+            return _open_path(*locate(one, filesystem), split, merges_splits)
+        tfds.refuse_split(split)
+        return Sources(
+            [from_stream(sys.stdin.buffer, "<stdin>") if one == "-" else from_stream(one)]
+        )
+
+    sources = _each(source)
+    if len(sources) > 1 and (filesystem is not None or "://" in str(sources[0])):
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(16) as pool:
+            parts = list(pool.map(open_one, sources))
+    else:
+        parts = list(map(open_one, sources))
+    found = Sources([], description=parts[0].description)
+    for part in parts:
+        if part.description != found.description:
+            raise ValueError(
+                "a TensorFlow Datasets folder can only be read with others that have the same features"
+            )
+        for name in ("files", "roots", "tables", "problems", "gaps"):
+            getattr(found, name).extend(getattr(part, name))
+    levels = zip(*map(_names, found.roots), strict=False)
+    depth = len([*itertools.takewhile(lambda names: len({*names}) == 1, levels)])
+    found.files, found.tables = (
+        [_in_folders(file, depth) for file in each] for each in (found.files, found.tables)
+    )
+    return found
+
+
+def _open_path(store: Store, path: str, split: str | None, merges_splits: bool) -> Sources:
+    entry, inside = store.survey(path)
+
+    def found(root: str, entries: list[Entry], **more: Any) -> Sources:
+        return Sources([File.of(store, each) for each in entries], [store.absolute(root)], **more)
+
+    if opened := tfds.open_split(store, path, inside, split, merges_splits):
+        return Sources(opened[0], [store.absolute(path)], opened[1])
+    tfds.refuse_split(split)
+    if entry and entry.kind == "stream":
+        with open(path, "rb") as stream:
+            return Sources([from_stream(stream)])
+    if entry and entry.kind == "file":
+        return found(os.path.dirname(path), [entry])
+    if not entry and (pattern := shards.SHARD_PATTERN.fullmatch(path)) and not {"*", "?"} & {*path}:
+        named = shards.find_all(
+            store, pattern["stem"], int(pattern["count"]), pattern["suffix"] or ""
+        )
+        return found(os.path.dirname(path), named)
+    root, matches = (path, []) if entry else glob(store, path)
+    inside += [
+        each for match in matches if match.kind == "directory" for each in store.walk(match.path)
+    ]
+    data, tables = sort_out(
+        store, inside + [match for match in matches if match.kind != "directory"]
+    )
+    if not data and not tables:
+        problem = (
+            "No TFRecord files in this directory"
+            if entry
+            else "No such file, and no TFRecord files match"
+        )
+        raise FileNotFoundError(errno.ENOENT, problem, store.display(path))
+    if not merges_splits:
+        tfds.refuse_merging(store, inside, data)
+    # Tables are neighbours only of records. By themselves they are what was meant.
+    data, tables = (data, tables) if data else (tables, [])
+    problems = list(shards.problems(store, data, "*" if entry else os.path.basename(path) or "*"))
+    gaps = [problem for problem in problems if entry and problem.kind == "incomplete"]
+    return found(
+        root, data, tables=[File.of(store, each) for each in tables], problems=problems, gaps=gaps
+    )
+
+
+def _names(path: str) -> list[str]:
+    return [name for name in path.replace(os.sep, "/").split("/") if name]
+
+
+def _in_folders(file: File, depth: int) -> File:
+    """With the `key=value` folders that lie below the first `depth` names of its path."""
+    if "=" not in file.path or file.owner:
+        return file
+    folders: dict[str, bytes | None] = {}
+    for folder in _names(file.path)[depth:-1]:
+        key, equals, value = map(unquote_to_bytes, os.fsencode(folder).partition(b"="))
+        value_or_null = None if value == _NULL_FOLDER else value
+        if (
+            key
+            and equals
+            and folders.setdefault(name := _native.name_of(key), value_or_null) != value_or_null
+        ):
+            raise ValueError(f"{file.name} is in two folders that give {name!r} different values")
+    return replace(file, folders=tuple(folders.items()))

@@ -1,1 +1,0 @@
-"""TensorFlow Datasets folders, read without TensorFlow Datasets."""

@@ -1,0 +1,52 @@
+"""What a conversion to a directory is of, so that only the same one is resumed.
+
+The digests are stored in its state and in the names of its files, so their recipe is a file format.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from tfarrow import _native
+from tfarrow._spec.spec import FeatureMap, Spec
+
+_READING = ("infer_records", "max_record_bytes", "max_features", "max_value_bytes")
+_WRITING = (
+    "compression",
+    "compression_level",
+    "max_file_bytes",
+    "row_group_bytes",
+    "row_group_rows",
+)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=int).encode()).hexdigest()[:12]
+
+
+def of_inputs(inputs: list[_native.Input]) -> str:
+    return digest([(each.file.store.display(each.file.path), each.version) for each in inputs])
+
+
+def of_options(
+    plan: _native.ReadPlan, features: FeatureMap | None, options: Mapping[str, Any]
+) -> str:
+    """Of everything that decides the files, which the number of threads does not."""
+    given = {name: value for name, value in options.items() if value is not None}
+    reading = {name: given[name] for name in _READING if name in given}
+    reading |= {name: given.get(name, "raise") for name in ("on_error", "mixed")}
+    source_column, lists = given.get("source_column"), given.get("sequence_features")
+    if "columns" in given:
+        reading["columns"] = [
+            _native.name_of(name) for name in given["columns"] if name != source_column
+        ]
+    if "overrides" in given:
+        reading["overrides"] = json.loads(Spec(given["overrides"]).to_json())["features"]
+    if folders := [*plan.folder_features.features(False)]:
+        reading["folders"] = folders
+    spec = None if features is None and lists is None else Spec(features, lists).to_json()
+    writing = {"format": "parquet"} | {name: given[name] for name in _WRITING if name in given}
+    return digest([[reading, spec, source_column, str(plan.description)], writing])

@@ -1,0 +1,12 @@
+//! What every layer shares. Nothing here knows of files, specs or any record format.
+
+pub(crate) mod arrays;
+pub(crate) mod casts;
+pub(crate) mod dtype;
+pub(crate) mod error;
+pub(crate) mod limits;
+pub(crate) mod literal;
+pub(crate) mod memory;
+pub mod names;
+pub(crate) mod text;
+pub(crate) mod threads;

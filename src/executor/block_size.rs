@@ -1,0 +1,47 @@
+//! How many bytes of records make one batch.
+
+use super::options::ReadAhead;
+use crate::common::threads;
+use crate::executor::options::ReadOptions;
+
+/// Below this, waking other threads takes longer than the work.
+pub(super) const MIN_BLOCK_BYTES: u64 = 256 << 10;
+/// Handing over one column of one batch takes about as long as decoding this many bytes.
+const COLUMN_COST_BYTES: u64 = 1536;
+
+pub(super) fn block_bytes(
+    options: &ReadOptions,
+    total: u64,
+    is_remote: bool,
+    read_ahead: ReadAhead,
+    columns: usize,
+) -> usize {
+    let chosen = match options.limit {
+        Some(limit) if limit <= 10_000 => 1 << 20,
+        _ if is_remote => 8 << 20,
+        _ => {
+            let most = if read_ahead == ReadAhead::Eager { 32 << 20 } else { 8 << 20 };
+            balanced(
+                total,
+                columns as u64 * COLUMN_COST_BYTES,
+                most,
+                threads::count(options.threads) as u64,
+            )
+        }
+    };
+    options.block_bytes.unwrap_or(chosen as usize).clamp(1, 256 << 20)
+}
+
+/// Small blocks stay in the cache and use more threads, but one thread pays `handover` for each.
+fn balanced(total: u64, handover: u64, most: u64, threads: u64) -> u64 {
+    // That thread can then keep up with 64 others.
+    let largest = (handover * 64).clamp(4 << 20, most);
+    // With a thread for each block, the time is `size + handover * total / size`, and least here.
+    let smallest = total.saturating_mul(handover).isqrt();
+    let size = total.div_ceil(2 * threads).max(smallest).clamp(MIN_BLOCK_BYTES, largest);
+    match total.div_ceil(size) {
+        // Whole rounds, so that no thread is left to do the last block alone.
+        count if count > threads => total.div_ceil(count.next_multiple_of(threads)),
+        _ => size,
+    }
+}

@@ -1,0 +1,164 @@
+//! The keyword arguments of reading and writing, checked and typed before any work is done.
+
+use std::num::NonZero;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::specs::{feature_map, spec_of};
+use crate::common::error::{Error, Result};
+use crate::common::limits::Limits;
+use crate::common::literal::Literal;
+use crate::executor::options::{OnError, ReadOptions};
+use crate::payload::example::{Inference, Mixed};
+use crate::sink::files::{Format, WriteOptions};
+use crate::spec::Spec;
+
+/// `None` stands for an argument that was left out.
+struct Keywords<'a, 'py>(&'a Bound<'py, PyDict>);
+
+impl<'py> Keywords<'_, 'py> {
+    fn object(&self, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+        Ok(self.0.get_item(name)?.filter(|value| !value.is_none()))
+    }
+
+    fn read<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&Literal, &str) -> Result<T>,
+    ) -> PyResult<Option<T>> {
+        self.object(name)?.map(|value| Ok(read(&value.extract()?, name)?)).transpose()
+    }
+
+    fn count(&self, name: &str) -> PyResult<Option<usize>> {
+        self.read(name, |value, name| value.size(name, 1))
+    }
+}
+
+pub(super) fn overrides_with_a_spec() -> Error {
+    Error::invalid("overrides changes an inferred spec; with a spec of your own, change that")
+}
+
+pub(super) fn column_names(columns: &Literal, what: &str) -> Result<Vec<String>> {
+    match columns {
+        Literal::Text(_) | Literal::Bytes(_) => {
+            Err(Error::ArgumentType(format!("{what} must be a list of names, such as [{columns}]")))
+        }
+        Literal::Map(entries) => Ok(entries.iter().map(|(name, _)| name.clone()).collect()),
+        _ => columns.list(what, |name| name.name("a column's name")),
+    }
+}
+
+#[pyclass(frozen, name = "ReadOptions", module = "tfarrow._native")]
+#[derive(Default)]
+pub(super) struct PyReadOptions {
+    pub spec: Option<Spec>,
+    /// Its `columns` apply with a spec too.
+    pub inference: Inference,
+    pub source_column: Option<String>,
+    pub read: ReadOptions,
+}
+
+#[pymethods]
+impl PyReadOptions {
+    #[new]
+    pub fn new(features: Option<&Bound<PyAny>>, keywords: &Bound<PyDict>) -> PyResult<Self> {
+        let (keywords, usual) = (Keywords(keywords), Limits::default());
+        let spec = spec_of(features, keywords.object("sequence_features")?.as_ref())?;
+        let overrides =
+            keywords.object("overrides")?.map(|map| feature_map(&map, "overrides")).transpose()?;
+        if spec.is_some() && overrides.is_some() {
+            return Err(overrides_with_a_spec().into());
+        }
+        let overrides = Spec::of(overrides.unwrap_or_default());
+        spec.as_ref().unwrap_or(&overrides).check()?;
+        let mixed = [("raise", Mixed::Raise), ("struct", Mixed::Struct)];
+        let on_error = [("raise", OnError::Raise), ("skip", OnError::Skip)];
+        Ok(Self {
+            spec,
+            inference: Inference {
+                columns: keywords.read("columns", column_names)?,
+                overrides: overrides.features,
+                mixed: keywords
+                    .read("mixed", |value, name| value.choice(name, &mixed))?
+                    .unwrap_or_default(),
+                infer_records: keywords.count("infer_records")?.map(|count| count as u64),
+                ..Inference::default()
+            },
+            source_column: keywords
+                .read("source_column", Literal::name)?
+                .filter(|name| !name.is_empty()),
+            read: ReadOptions {
+                threads: keywords.count("threads")?,
+                on_error: keywords
+                    .read("on_error", |value, name| value.choice(name, &on_error))?
+                    .unwrap_or_default(),
+                limits: Limits {
+                    max_record_bytes: keywords
+                        .count("max_record_bytes")?
+                        .unwrap_or(usual.max_record_bytes),
+                    max_features: keywords.count("max_features")?.unwrap_or(usual.max_features),
+                    max_value_bytes: keywords
+                        .count("max_value_bytes")?
+                        .unwrap_or(usual.max_value_bytes),
+                },
+                ..ReadOptions::default()
+            },
+        })
+    }
+}
+
+#[pyclass(frozen, name = "WriteOptions", module = "tfarrow._native")]
+pub(super) struct PyWriteOptions(pub WriteOptions);
+
+#[pymethods]
+impl PyWriteOptions {
+    #[new]
+    fn new(format: Literal, shards: Literal, keywords: &Bound<PyDict>) -> PyResult<Self> {
+        let keywords = Keywords(keywords);
+        let formats = [
+            ("parquet", Format::Parquet),
+            ("arrow", Format::Arrow),
+            ("jsonl", Format::Jsonl),
+            ("tfrecord", Format::TfRecord),
+        ];
+        let level = |value: &Literal, name: &str| match *value {
+            Literal::Int(level) => i32::try_from(level)
+                .map_err(|_| Error::invalid(format!("{name} {level} is out of range"))),
+            _ => Err(value.mismatch(name, "an integer")),
+        };
+        let options = WriteOptions {
+            format: format.choice("format", &formats)?,
+            shards: shards
+                .optional(|count| count.size("the number of shards", 1))?
+                .and_then(NonZero::new),
+            compression: keywords.read("compression", Literal::name)?,
+            compression_level: keywords.read("compression_level", level)?,
+            row_group_bytes: keywords.count("row_group_bytes")?,
+            row_group_rows: keywords.count("row_group_rows")?,
+            max_file_bytes: keywords.count("max_file_bytes")?.map(|size| size as u64),
+            threads: keywords.count("threads")?,
+            ..WriteOptions::default()
+        };
+        options.check()?;
+        Ok(Self(options))
+    }
+
+    /// With specs for the columns of a table that is to become Examples.
+    fn with_spec(
+        &self,
+        features: Option<&Bound<PyAny>>,
+        lists: Option<&Bound<PyAny>>,
+    ) -> PyResult<Self> {
+        let options =
+            WriteOptions { spec: spec_of(features, lists)?.unwrap_or_default(), ..self.0.clone() };
+        options.check()?;
+        Ok(Self(options))
+    }
+
+    /// How many threads the write will use.
+    #[getter]
+    fn threads(&self) -> usize {
+        crate::common::threads::count(self.0.threads)
+    }
+}

@@ -1,0 +1,281 @@
+//! The read plan. Each method that reads takes a `Watcher`, and runs without the GIL.
+
+use std::num::NonZero;
+
+use arrow_pyarrow::ToPyArrow;
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+
+use super::callbacks::Watcher;
+use super::inputs::PyInput;
+use super::options::{PyReadOptions, column_names};
+use super::pickling::{pickled, unpickled};
+use super::reports::{self, PyProfile};
+use super::specs::{PyDescription, PySpec};
+use super::streams::{self, KeptError, Stream};
+use crate::common::error::Result;
+use crate::common::literal::Literal;
+use crate::executor::options::OnError;
+use crate::payload::Payload;
+use crate::payload::example::{Basis, Inference, SettledSpec};
+use crate::read::{Order, ReadPlan, Shuffle, Splitter};
+use crate::sink::{statistics, tensors};
+use crate::source::Input;
+use crate::spec::Spec;
+
+type PyWatcher = Option<Py<PyAny>>;
+
+#[pyclass(frozen, name = "ReadPlan", module = "tfarrow._native")]
+pub(super) struct PyReadPlan(pub ReadPlan);
+
+fn unwrapped(inputs: Vec<PyInput>) -> Vec<Input> {
+    inputs.into_iter().map(|input| input.0).collect()
+}
+
+fn wrapped(inputs: &[Input]) -> Vec<PyInput> {
+    inputs.iter().cloned().map(PyInput).collect()
+}
+
+impl PyReadPlan {
+    fn run<T: Send>(
+        &self,
+        py: Python,
+        watcher: PyWatcher,
+        work: impl FnOnce(&ReadPlan) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let plan = self.0.with_observer(Watcher::new(watcher));
+        Ok(py.detach(|| work(&plan))?)
+    }
+}
+
+#[pymethods]
+impl PyReadPlan {
+    #[new]
+    fn new(
+        inputs: Vec<PyInput>,
+        options: &PyReadOptions,
+        description: Option<&PyDescription>,
+    ) -> PyResult<Self> {
+        let PyReadOptions { spec, inference, source_column, read } = options;
+        let description = description.map(|description| description.0.clone());
+        let payload = match spec {
+            Some(spec) => Payload::Examples(spec.clone()),
+            None => {
+                Payload::InferredExamples(Box::new(Inference { description, ..inference.clone() }))
+            }
+        };
+        let mut plan = ReadPlan::new(unwrapped(inputs), payload).with_options(read.clone());
+        if let Some(name) = source_column {
+            plan = plan.with_source_column(name);
+        }
+        if let Some(columns) = &inference.columns {
+            plan = plan.with_columns(columns.iter().chain(source_column))?;
+        }
+        plan.check()?;
+        Ok(Self(plan))
+    }
+
+    #[classmethod]
+    fn unpickle(_class: &Bound<PyType>, inputs: Vec<PyInput>, state: &str) -> PyResult<Self> {
+        let (plan, spec): (ReadPlan, Option<SettledSpec>) = unpickled(state)?;
+        let plan = plan.over(unwrapped(inputs));
+        spec.map(|spec| plan.assume_spec(spec)).transpose()?;
+        Ok(Self(plan))
+    }
+
+    fn __reduce__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Bound<'py, PyAny>, impl IntoPyObject<'py> + use<'py>)> {
+        let spec = self.0.is_settled().then(|| self.0.spec()).transpose()?;
+        Ok((
+            py.get_type::<Self>().getattr("unpickle")?,
+            (self.inputs(), pickled(&(&self.0, spec))?),
+        ))
+    }
+
+    #[getter]
+    fn inputs(&self) -> Vec<PyInput> {
+        wrapped(self.0.inputs())
+    }
+
+    /// With the versions that the files have now.
+    fn current_inputs(&self, py: Python) -> PyResult<Vec<PyInput>> {
+        Ok(wrapped(py.detach(|| self.0.reader())?.inputs()))
+    }
+
+    #[getter]
+    fn labels(&self) -> Literal {
+        Literal::Map(
+            self.0.labels().into_iter().map(|(path, names)| (path, names.into())).collect(),
+        )
+    }
+
+    #[getter]
+    fn description(&self) -> PyResult<Option<String>> {
+        self.0.description().map(pickled).transpose()
+    }
+
+    #[getter]
+    fn folder_features(&self) -> PySpec {
+        PySpec(Spec::of(self.0.folder_features().clone()))
+    }
+
+    #[getter]
+    fn is_settled(&self) -> bool {
+        self.0.is_settled()
+    }
+
+    #[getter]
+    fn is_skipping(&self) -> bool {
+        self.0.options().on_error == OnError::Skip
+    }
+
+    fn select(&self, columns: Literal) -> PyResult<Self> {
+        Ok(Self(self.0.with_columns(column_names(&columns, "columns")?)?))
+    }
+
+    fn limited(&self, n: Literal) -> PyResult<Self> {
+        Ok(Self(self.0.with_limit(n.size("n", 0)? as u64)))
+    }
+
+    fn ordered(
+        &self,
+        batch_size: Literal,
+        drop_remainder: bool,
+        seed: Literal,
+        shuffle_rows: Literal,
+    ) -> PyResult<Self> {
+        let positive = |value: &Literal, name| {
+            value.size(name, 1).map(|size| NonZero::new(size).unwrap_or(NonZero::<usize>::MIN))
+        };
+        let window_rows = positive(&shuffle_rows, "shuffle_rows")?;
+        let seed = seed.optional(|seed| match *seed {
+            Literal::Int(seed @ 0..) => Ok((seed ^ seed >> 64) as u64),
+            _ => seed.size("shuffle_seed", 0).map(|seed| seed as u64),
+        })?;
+        Ok(Self(self.0.with_order(Order {
+            shuffle: seed.map(|seed| Shuffle { seed, window_rows }),
+            batch_rows: batch_size.optional(|size| positive(size, "batch_size"))?,
+            drops_remainder: drop_remainder,
+        })))
+    }
+
+    /// `default_threads` applies unless the plan has a number of its own.
+    fn sharing(&self, concurrent_jobs: usize, default_threads: Option<usize>) -> Self {
+        Self(self.0.with_threads(self.0.options().threads.or(default_threads), concurrent_jobs))
+    }
+
+    fn over(&self, inputs: Vec<PyInput>) -> Self {
+        Self(self.0.over(unwrapped(inputs)))
+    }
+
+    fn for_conversion(&self) -> Self {
+        Self(self.0.for_conversion())
+    }
+
+    fn shard(&self, py: Python, index: Literal, count: Literal) -> PyResult<Self> {
+        let (index, count) = (index.size("index", 0)?, count.size("count", 1)?);
+        self.run(py, None, |plan| plan.shard(index, count)).map(Self)
+    }
+
+    /// Compressed files stay whole.
+    fn split(&self, py: Python, count: usize) -> PyResult<PySplitter> {
+        self.run(py, None, |plan| plan.split(count, false)).map(PySplitter)
+    }
+
+    fn spec(&self, py: Python, watcher: PyWatcher) -> PyResult<PySpec> {
+        self.run(py, watcher, |plan| Ok(PySpec(plan.spec()?.spec.clone())))
+    }
+
+    /// The keys that the settled spec takes from folders.
+    fn folder_keys(&self, py: Python) -> PyResult<Vec<String>> {
+        self.run(py, None, |plan| Ok(plan.spec()?.folder_keys.clone()))
+    }
+
+    /// Takes what an earlier run of the same plan has inferred, unless there is nothing to infer.
+    fn assume_spec(&self, spec: &PySpec, folder_keys: Vec<String>) -> PyResult<()> {
+        Ok(self.0.assume_spec(SettledSpec {
+            spec: spec.0.clone(),
+            basis: Basis::Inferred,
+            folder_keys,
+            labels: self.0.labels(),
+        })?)
+    }
+
+    fn profile(&self, py: Python, watcher: PyWatcher) -> PyResult<PyProfile> {
+        self.run(py, watcher, ReadPlan::profile).map(PyProfile)
+    }
+
+    fn settle_from(&self, profiles: Vec<PyProfile>) -> PyResult<()> {
+        Ok(self.0.settle_from(profiles.into_iter().map(|profile| profile.0))?)
+    }
+
+    fn schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.run(py, None, ReadPlan::schema)?.to_pyarrow(py)
+    }
+
+    fn count_rows(&self, py: Python, watcher: PyWatcher) -> PyResult<u64> {
+        self.run(py, watcher, ReadPlan::count_rows)
+    }
+
+    /// The intact records of each input.
+    fn count_records(&self, py: Python, watcher: PyWatcher) -> PyResult<Vec<u64>> {
+        self.run(py, watcher, |plan| plan.reader()?.count())
+    }
+
+    fn all_batches<'py>(
+        &self,
+        py: Python<'py>,
+        watcher: PyWatcher,
+    ) -> PyResult<(Bound<'py, PyAny>, KeptError)> {
+        streams::reader(py, self.run(py, watcher, ReadPlan::all_batches)?)
+    }
+
+    fn take<'py>(
+        &self,
+        py: Python<'py>,
+        indices: Literal,
+        watcher: PyWatcher,
+    ) -> PyResult<(Bound<'py, PyAny>, KeptError)> {
+        let positions = indices.list("indices", |index| match *index {
+            Literal::Int(position) => Ok(position),
+            _ => Err(index.mismatch("each of indices", "an integer")),
+        })?;
+        streams::reader(py, self.run(py, watcher, |plan| plan.take(&positions))?)
+    }
+
+    /// A `pyarrow.RecordBatchReader`, which another library may pull from any thread.
+    fn reader<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(streams::reader(py, self.run(py, None, ReadPlan::batches)?)?.0)
+    }
+
+    fn arrow_batches(&self, py: Python, watcher: PyWatcher) -> PyResult<Stream> {
+        Stream::of_arrow(py, self.run(py, watcher, ReadPlan::runs)?, self.0.order())
+    }
+
+    fn numpy_batches(&self, py: Python, watcher: PyWatcher) -> PyResult<Stream> {
+        let (batches, schema) =
+            self.run(py, watcher, |plan| Ok((tensors::batches(plan)?, plan.schema()?)))?;
+        Ok(Stream::of_numpy(py, batches, &schema))
+    }
+
+    /// Lists of raw payloads.
+    fn payloads(&self, py: Python, watcher: PyWatcher) -> PyResult<Stream> {
+        Ok(Stream::of_payloads(self.run(py, watcher, |plan| plan.reader()?.records())?))
+    }
+
+    fn statistics(&self, py: Python, watcher: PyWatcher) -> PyResult<Literal> {
+        self.run(py, watcher, statistics::collect).map(reports::statistics)
+    }
+}
+
+#[pyclass(frozen, name = "Splitter", module = "tfarrow._native")]
+pub(super) struct PySplitter(Splitter);
+
+#[pymethods]
+impl PySplitter {
+    fn part(&self, py: Python, index: usize) -> PyResult<Vec<PyInput>> {
+        Ok(wrapped(&py.detach(|| self.0.part(index))?))
+    }
+}

@@ -1,0 +1,238 @@
+//! How a plan comes by its spec: as given, as the dataset describes itself, guessed, or inferred.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatchReader;
+use indexmap::IndexMap;
+
+use super::{Batches, ReadPlan};
+use crate::common::error::{Error, ErrorKind, Place, Result};
+use crate::executor::options::{OnError, ReadAhead};
+use crate::payload::example::profile::Profile;
+use crate::payload::example::{
+    Basis, DecoderOptions, ExampleDecoder, Inference, Mixed, SettledSpec,
+};
+use crate::payload::{Decoder, Payload};
+use crate::spec::Spec;
+use crate::spec::tfds::Description;
+
+pub(super) struct Settled {
+    spec: SettledSpec,
+    decoder: Decoder,
+}
+
+impl ReadPlan {
+    /// `None` unless the spec is to be inferred.
+    fn inference(&self) -> Option<Inference> {
+        let Payload::InferredExamples(inference) = &*self.payload else { return None };
+        Some(Inference {
+            columns: self.columns.clone(),
+            folder_features: (*self.folder_features).clone(),
+            ..(**inference).clone()
+        })
+    }
+
+    /// A folder's name is a column if the spec or `columns` names it.
+    fn with_folders(&self, given: &Spec) -> SettledSpec {
+        let mut settled = SettledSpec::from(given.clone());
+        for (name, feature) in self
+            .folder_features
+            .iter()
+            .filter(|(name, _)| !given.sequence_features.contains_key(*name))
+        {
+            if self.columns.iter().flatten().any(|column| column == name) {
+                settled.spec.features.entry(name.clone()).or_insert_with(|| feature.clone());
+            }
+            settled.folder_keys.push(name.clone());
+        }
+        settled
+    }
+
+    /// The spec, if it can be had without reading a record.
+    fn known_spec(&self) -> Result<Option<SettledSpec>> {
+        Ok(match (&*self.payload, self.inference()) {
+            (Payload::Examples(given), _) => Some(self.with_folders(given)),
+            (_, None) => Some(SettledSpec::default()),
+            (_, Some(inference)) if self.trusts_description && inference.is_described_in_full() => {
+                Some(inference.settle(&Profile::default())?)
+            }
+            _ => None,
+        })
+    }
+
+    /// Fixes the spec, unless another thread has just done so.
+    fn settle(&self, spec: SettledSpec) -> Result<&Settled> {
+        let options = DecoderOptions {
+            columns: self.columns.clone(),
+            limits: self.options.limits,
+            ..DecoderOptions::default()
+        };
+        let decoder = match *self.payload {
+            Payload::Bytes => Decoder::Bytes,
+            _ => Decoder::Examples(Arc::new(ExampleDecoder::new(&spec, &options)?)),
+        };
+        Ok(self.settled.get_or_init(|| Settled { spec, decoder }))
+    }
+
+    /// Only with `reports` does the observer hear what inference skips.
+    fn settled(&self, reports: bool) -> Result<&Settled> {
+        self.check()?;
+        if let Some(settled) = self.settled.get() {
+            return Ok(settled);
+        }
+        let (inference, reader) = (self.inference().unwrap_or_default(), self.reader()?);
+        let reader = if reports { reader } else { reader.without_reports() };
+        self.settle(inference.settle(&reader.profile(&inference)?)?)
+    }
+
+    /// Fails if the spec or the columns make no sense, as far as that shows without reading a record.
+    pub fn check(&self) -> Result<()> {
+        if !self.is_settled()
+            && let Some(spec) = self.known_spec()?
+        {
+            self.settle(spec)?;
+        }
+        Ok(())
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.settled.get().is_some()
+    }
+
+    /// The spec that was given, or the one that inference finds.
+    pub fn spec(&self) -> Result<&SettledSpec> {
+        Ok(&self.settled(true)?.spec)
+    }
+
+    pub fn decoder(&self) -> Result<Decoder> {
+        Ok(self.settled(false)?.decoder.clone())
+    }
+
+    /// Takes a spec that an earlier run of the same plan has settled on.
+    pub fn assume_spec(&self, spec: SettledSpec) -> Result<()> {
+        self.settle(spec).map(drop)
+    }
+
+    /// For a plan that is `wider` with fewer columns.
+    pub(super) fn inherit_spec(&self, wider: &Self) -> Result<()> {
+        match wider.settled.get().map(|settled| &settled.spec) {
+            Some(spec) if spec.basis != Basis::Given => self.assume_spec(spec.clone()),
+            Some(_) => self.check(),
+            None => Ok(()),
+        }
+    }
+
+    pub fn description(&self) -> Option<&Description> {
+        let Payload::InferredExamples(inference) = &*self.payload else { return None };
+        inference.description.as_ref()
+    }
+
+    /// The names of each class label that the dataset describes, by the feature's path.
+    pub fn labels(&self) -> IndexMap<String, Vec<String>> {
+        self.description().map(Description::named_labels).unwrap_or_default()
+    }
+
+    /// What the records hold under the keys of this plan's columns, whether or not it has a spec.
+    pub fn profile(&self) -> Result<Profile> {
+        let inference = match &*self.payload {
+            Payload::Examples(spec) => Inference {
+                columns: self.columns.clone(),
+                description: Some(Description { spec: spec.clone(), ..Description::default() }),
+                mixed: Mixed::Struct,
+                ..Inference::default()
+            },
+            _ => self.inference().unwrap_or_default(),
+        };
+        self.reader()?.profile(&inference)
+    }
+
+    /// Spares a plan its own inference, given the profiles of all its parts in order.
+    pub fn settle_from(&self, profiles: impl IntoIterator<Item = Profile>) -> Result<()> {
+        let Some(inference) = self.inference().filter(|_| !self.is_settled()) else {
+            return self.check();
+        };
+        let mut merged = Profile::default();
+        for profile in profiles {
+            merged.merge(profile);
+            inference.check(&merged, self.options.limits.max_features, Place::default)?;
+        }
+        self.assume_spec(inference.settle(&merged)?)
+    }
+
+    /// This plan with the spec of its first records, if it has none yet. A read of it fails unless
+    /// inference would have given the same spec.
+    pub fn guessed(&self) -> Result<Option<Self>> {
+        self.check()?;
+        let Some(inference) = self.inference().filter(|_| !self.is_settled()) else {
+            return Ok(None);
+        };
+        let Some(spec) = self.reader()?.guess(&inference)? else { return Ok(None) };
+        let guessed = self.unsettled();
+        guessed.assume_spec(spec)?;
+        Ok(Some(guessed))
+    }
+
+    /// This plan for a conversion, which must lose nothing: it also reads the features that the
+    /// dataset's description leaves out.
+    pub fn for_conversion(&self) -> Self {
+        let Payload::InferredExamples(inference) = &*self.payload else { return self.clone() };
+        let Some(description) = inference.description.clone().filter(|_| self.trusts_description)
+        else {
+            return self.clone();
+        };
+        let description = Some(Description { is_complete: false, ..description });
+        let payload =
+            Payload::InferredExamples(Box::new(Inference { description, ..(**inference).clone() }));
+        Self { payload: payload.into(), trusts_description: false, ..self.unsettled() }
+    }
+
+    /// This plan with undecoded payloads, unless it asks for anything that the records do not hold as they are.
+    pub fn as_unchanged_records(&self) -> Option<Self> {
+        let is_plain = self.inference().is_none_or(|inference| {
+            inference.overrides.is_empty() && self.folder_features.is_empty()
+        });
+        let is_unchanged = is_plain
+            && !matches!(*self.payload, Payload::Examples(_))
+            && self.columns.is_none()
+            && self.source_column.is_none();
+        is_unchanged.then(|| Self { payload: Payload::Bytes.into(), ..self.unsettled() })
+    }
+
+    /// Every row in file order, faster than [`Self::batches`], for a caller that keeps them all.
+    pub fn all_batches(&self) -> Result<Batches> {
+        self.check()?;
+        let in_two_passes = |plan: &Self| {
+            plan.decoder()?;
+            plan.decode(&plan.reader()?, ReadAhead::Eager)
+        };
+        if self.description().is_some() && self.trusts_description {
+            // Described text may not be UTF-8. Only a look at every record can tell which is bytes.
+            let wary = Self { trusts_description: false, ..self.unsettled() };
+            if self.options.on_error == OnError::Skip {
+                return in_two_passes(&wary);
+            }
+            let batches = in_two_passes(self)?;
+            return match (batches.schema(), batches.results().collect()) {
+                (_, Err(Error::Data(error))) if error.kind == ErrorKind::Encoding => {
+                    in_two_passes(&wary)
+                }
+                (schema, batches) => Ok(Batches::held(schema, batches?)),
+            };
+        }
+        let is_free = |inference: &Inference| {
+            inference.overrides.is_empty()
+                && inference.infer_records.is_none()
+                && inference.description.is_none()
+        };
+        let is_whole =
+            self.options.limit.is_none() && self.source_column.is_none() && !self.is_settled();
+        let Some(inference) = self.inference().filter(|inference| is_whole && is_free(inference))
+        else {
+            return in_two_passes(self);
+        };
+        let (spec, decoder, batches) = self.reader()?.infer_and_decode(&inference)?;
+        let schema = decoder.schema();
+        self.settled.get_or_init(|| Settled { spec, decoder });
+        Ok(Batches::held(schema, batches))
+    }
+}

@@ -1,0 +1,68 @@
+//! What the executor is asked to make of records, whatever their payload.
+
+use arrow_array::RecordBatch;
+
+use crate::common::error::FaultResult;
+use crate::common::memory::Memory;
+use crate::common::threads::ReusePool;
+use crate::executor::Task;
+use crate::payload::{BlockDecoder, Decoder};
+use crate::source::Folders;
+
+/// Scratch state and output memory, each used by one thread at a time and kept from block to block.
+pub(super) struct Workspaces<S> {
+    uses_slabs: bool,
+    idle: ReusePool<(S, Memory)>,
+}
+
+impl<S> Workspaces<S> {
+    pub fn new(uses_slabs: bool) -> Self {
+        Self { uses_slabs, idle: ReusePool::default() }
+    }
+
+    /// `new` is called only if none is idle.
+    pub fn with<T>(&self, new: impl FnOnce() -> S, work: impl FnOnce(&mut S, &Memory) -> T) -> T {
+        let memory = || if self.uses_slabs { Memory::slabs() } else { Memory::Separate };
+        let (mut state, memory) = self.idle.take().unwrap_or_else(|| (new(), memory()));
+        let result = work(&mut state, &memory);
+        self.idle.put((state, memory));
+        result
+    }
+}
+
+/// Only the container's own checks are made.
+pub(super) struct Ignore;
+
+impl Task for Ignore {
+    type Output = ();
+
+    fn run(&self, _: &[&[u8]], _: &Folders) -> FaultResult<()> {
+        Ok(())
+    }
+}
+
+pub(super) struct Decode {
+    decoder: Decoder,
+    workspaces: Workspaces<Box<dyn BlockDecoder>>,
+}
+
+impl Decode {
+    pub fn new(decoder: Decoder, uses_slabs: bool) -> Self {
+        Self { decoder, workspaces: Workspaces::new(uses_slabs) }
+    }
+}
+
+impl Task for Decode {
+    type Output = RecordBatch;
+
+    fn columns(&self) -> usize {
+        self.decoder.schema().fields().len()
+    }
+
+    fn run(&self, records: &[&[u8]], folders: &Folders) -> FaultResult<RecordBatch> {
+        self.workspaces.with(
+            || self.decoder.for_one_thread(),
+            |decoder, memory| decoder.decode(records, folders, memory),
+        )
+    }
+}

@@ -1,0 +1,73 @@
+//! From a read plan to files.
+
+use super::files::{self, Format, Output, WriteOptions, WriteSummary};
+use crate::common::error::{Error, Result};
+use crate::read::ReadPlan;
+
+/// Where the files of a conversion go.
+pub trait Destination {
+    fn open_next(&mut self) -> Result<Output>;
+
+    /// Throws away the files so far, because the conversion starts again.
+    fn discard(&mut self) -> Result<()>;
+}
+
+/// Writes every row of `plan`. From TFRecord to TFRecord, payloads are copied untouched if they can be.
+///
+/// ```
+/// use tfarrow::sink::files::{Output, WriteOptions};
+/// use tfarrow::sink::{Destination, convert};
+/// use tfarrow::{Input, Payload, ReadPlan};
+///
+/// struct Nowhere;
+///
+/// impl Destination for Nowhere {
+///     fn open_next(&mut self) -> tfarrow::Result<Output> {
+///         Ok(Output::new("nowhere.parquet", std::io::sink()))
+///     }
+///
+///     fn discard(&mut self) -> tfarrow::Result<()> {
+///         Ok(())
+///     }
+/// }
+///
+/// let inputs = vec![Input::file("examples/penguins.tfrecord").unwrap()];
+/// let plan = ReadPlan::new(inputs, Payload::InferredExamples(Default::default()));
+/// let summary = convert(&plan, &WriteOptions::default(), &mut Nowhere).unwrap();
+/// assert_eq!(summary.files[0].rows, 200);
+/// ```
+pub fn convert(
+    plan: &ReadPlan,
+    options: &WriteOptions,
+    destination: &mut impl Destination,
+) -> Result<WriteSummary> {
+    options.check()?;
+    if options.format == Format::TfRecord
+        && let Some(records) = plan.as_unchanged_records()
+    {
+        return write(
+            &records,
+            &WriteOptions { format: Format::Records, ..options.clone() },
+            destination,
+        );
+    }
+    let plan = plan.for_conversion();
+    // Most data is alike throughout, and is then read only once.
+    if let Some(guessed) = plan.guessed()? {
+        match write(&guessed, options, destination) {
+            Err(Error::Data(_) | Error::Invalid(_)) => destination.discard()?,
+            outcome => return outcome,
+        }
+    }
+    write(&plan, options, destination)
+}
+
+fn write(
+    plan: &ReadPlan,
+    options: &WriteOptions,
+    destination: &mut impl Destination,
+) -> Result<WriteSummary> {
+    plan.schema()?;
+    let rows = options.shards.map(|_| plan.without_reports().count_rows()).transpose()?;
+    files::write(plan.batches()?, rows, options, || destination.open_next())
+}

@@ -1,0 +1,87 @@
+//! Local files, each read in one version.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use super::{Snapshot, Source, Version};
+
+/// What differs once a file has been written to or replaced.
+#[derive(Clone, Copy, PartialEq)]
+struct Identity {
+    version: Version,
+    inode: u64,
+}
+
+impl Identity {
+    fn of(metadata: &Metadata) -> Self {
+        let modified =
+            metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let modified = modified.map_or(0, |time| time.as_nanos() as i64);
+        #[cfg(unix)]
+        let inode = std::os::unix::fs::MetadataExt::ino(metadata);
+        #[cfg(not(unix))]
+        let inode = 0;
+        Self { version: Version { size: metadata.len(), modified }, inode }
+    }
+}
+
+impl Source for PathBuf {
+    fn open_at(&self, offset: u64, _: u64) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(open(self, offset)?))
+    }
+
+    fn snapshot(&self) -> io::Result<Option<Snapshot>> {
+        let metadata = self.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::Error::other(
+                "this is not a regular file; name it directly to read it as a stream",
+            ));
+        }
+        let identity = Identity::of(&metadata);
+        let source = Arc::new(PinnedFile { path: self.clone(), identity });
+        Ok(Some(Snapshot { source, version: identity.version }))
+    }
+}
+
+fn open(path: &PathBuf, offset: u64) -> io::Result<File> {
+    let mut file = File::open(path)?;
+    if offset > 0 {
+        file.seek(SeekFrom::Start(offset))?;
+    }
+    Ok(file)
+}
+
+/// A file is opened anew for each range of a read, and by then its path may name another.
+struct PinnedFile {
+    path: PathBuf,
+    identity: Identity,
+}
+
+impl Source for PinnedFile {
+    fn open_at(&self, offset: u64, _: u64) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(CheckedFile { file: open(&self.path, offset)?, identity: self.identity }))
+    }
+
+    fn snapshot(&self) -> io::Result<Option<Snapshot>> {
+        self.path.snapshot()
+    }
+}
+
+struct CheckedFile {
+    file: File,
+    identity: Identity,
+}
+
+impl Read for CheckedFile {
+    /// The check follows the read, since a write changes the time before it changes the bytes.
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.file.read(buffer)?;
+        if Identity::of(&self.file.metadata()?) != self.identity {
+            return Err(io::Error::other("the file has changed while it was read"));
+        }
+        Ok(read)
+    }
+}
