@@ -55,7 +55,7 @@ class Dataset:
 
     def to_table(self) -> pa.Table:
         """Every row."""
-        return _table(self._plan.all_batches)
+        return table_of(self._plan.all_batches)
 
     def head(self, n: int = 5) -> pa.Table:
         """The first `n` rows. Once the schema is known, nothing after them is read."""
@@ -118,7 +118,7 @@ class Dataset:
         The first call walks the files to index them, and so does the first after one has changed.
         """
         positions = indices if hasattr(indices, "__len__") else list(indices)
-        return _table(lambda watcher: self._plan.take(positions, watcher))
+        return table_of(lambda watcher: self._plan.take(positions, watcher))
 
     def shard(self, index: int, count: int) -> Dataset:
         """Part `index` of `count`. In order, the parts hold every row once, with this schema."""
@@ -162,7 +162,7 @@ class Dataset:
         return self.files[:count] + [f"and {more:,} more"] * (more > 0)
 
 
-def _table(start: Callable[[Watcher], tuple[pa.RecordBatchReader, Any]]) -> pa.Table:
+def table_of(start: Callable[[Watcher], tuple[pa.RecordBatchReader, Any]]) -> pa.Table:
     with Watcher() as watcher:
         reader, kept_error = start(watcher)
         try:

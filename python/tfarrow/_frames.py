@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfarrow import _native, _remembered
-from tfarrow._dataset import Dataset
+from tfarrow._dataset import Dataset, table_of
 from tfarrow._options import ReadOptions, takes
 from tfarrow._read import read_plan
 from tfarrow._sources.opening import Source
@@ -55,7 +55,7 @@ def read_pandas(
         raise ValueError(
             f"dtype_backend must be 'numpy_nullable' or 'pyarrow', not {dtype_backend!r}"
         )
-    table = Dataset(read_plan(source, features, options)).to_table()
+    table = table_of(read_plan(source, features, options).all_batches_once)
     if dtype_backend == "pyarrow":
         frame = table.to_pandas(types_mapper=pd.ArrowDtype)
     else:
@@ -122,7 +122,7 @@ def read_polars(
 ) -> polars.DataFrame:
     """Reads TFRecord files into a polars frame. `source` and `features` are as for `dataset`."""
     _require_polars()
-    return _to_polars(Dataset(read_plan(source, features, options)).to_table())
+    return _to_polars(table_of(read_plan(source, features, options).all_batches_once))
 
 
 def _to_polars(data: pa.Table | pa.RecordBatch) -> polars.DataFrame:

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from tfarrow import _native
-from tfarrow._dataset import Dataset
+from tfarrow._dataset import Dataset, table_of
 from tfarrow._options import ReadOptions, RecordOptions, takes
 from tfarrow._report import Watcher
 from tfarrow._sources.opening import Source, Sources, open_sources
@@ -20,7 +20,13 @@ def open_plan(
 ) -> tuple[_native.ReadPlan, Sources]:
     """Every interface starts here. The options are checked before any file is looked at."""
     checked = _native.ReadOptions(loaded(features), dict(options))
-    found = open_sources(source, options.get("filesystem"), options.get("split"), merges_splits)
+    found = open_sources(
+        source,
+        options.get("filesystem"),
+        options.get("split"),
+        merges_splits,
+        checked.feature_names,
+    )
     return _native.ReadPlan([*map(_native.Input, found.files)], checked, found.description), found
 
 
@@ -49,7 +55,7 @@ def read_table(
     source: Source, features: SpecLike = None, **options: Unpack[ReadOptions]
 ) -> pa.Table:
     """Reads TFRecord files into an Arrow table. `source` and `features` are as for `dataset`."""
-    return Dataset(read_plan(source, features, options)).to_table()
+    return table_of(read_plan(source, features, options).all_batches_once)
 
 
 @takes(ReadOptions)

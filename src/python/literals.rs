@@ -72,7 +72,7 @@ fn literal(value: &Object, depth: usize) -> PyResult<Literal> {
                 .call_method0("tolist")?,
         )?)
     } else if value.hasattr("__index__")? {
-        Literal::Int(value.extract()?)
+        inner(&value.call_method0("__index__")?)?
     } else if value.hasattr("__iter__")? {
         items()?
     } else {

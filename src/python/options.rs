@@ -61,6 +61,12 @@ pub(super) struct PyReadOptions {
 
 #[pymethods]
 impl PyReadOptions {
+    /// Of the spec that was given.
+    #[getter]
+    fn feature_names(&self) -> Vec<&String> {
+        self.spec.iter().flat_map(|spec| spec.features.keys()).collect()
+    }
+
     #[new]
     pub fn new(features: Option<&Bound<PyAny>>, keywords: &Bound<PyDict>) -> PyResult<Self> {
         let (keywords, usual) = (Keywords(keywords), Limits::default());

@@ -150,10 +150,7 @@ impl PyReadPlan {
             value.size(name, 1).map(|size| NonZero::new(size).unwrap_or(NonZero::<usize>::MIN))
         };
         let window_rows = positive(&shuffle_rows, "shuffle_rows")?;
-        let seed = seed.optional(|seed| match *seed {
-            Literal::Int(seed @ 0..) => Ok((seed ^ seed >> 64) as u64),
-            _ => seed.size("shuffle_seed", 0).map(|seed| seed as u64),
-        })?;
+        let seed = seed.optional(shuffle_seed)?;
         Ok(Self(self.0.with_order(Order {
             shuffle: seed.map(|seed| Shuffle { seed, window_rows }),
             batch_rows: batch_size.optional(|size| positive(size, "batch_size"))?,
@@ -232,6 +229,14 @@ impl PyReadPlan {
         streams::reader(py, self.run(py, watcher, ReadPlan::all_batches)?)
     }
 
+    fn all_batches_once<'py>(
+        &self,
+        py: Python<'py>,
+        watcher: PyWatcher,
+    ) -> PyResult<(Bound<'py, PyAny>, KeptError)> {
+        streams::reader(py, self.run(py, watcher, ReadPlan::all_batches_once)?)
+    }
+
     fn take<'py>(
         &self,
         py: Python<'py>,
@@ -277,5 +282,17 @@ pub(super) struct PySplitter(Splitter);
 impl PySplitter {
     fn part(&self, py: Python, index: usize) -> PyResult<Vec<PyInput>> {
         Ok(wrapped(&py.detach(|| self.0.part(index))?))
+    }
+}
+
+/// An integer, or several as NumPy takes them, such as `(seed, epoch)`.
+fn shuffle_seed(seed: &Literal) -> Result<u64> {
+    const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+    match seed {
+        Literal::Int(seed @ 0..) => Ok((seed ^ seed >> 64) as u64),
+        Literal::List(parts) => parts.iter().try_fold(1_u64, |mixed, part| {
+            Ok(mixed.wrapping_mul(ODD_MULTIPLIER).rotate_left(32) ^ shuffle_seed(part)?)
+        }),
+        _ => seed.size("shuffle_seed", 0).map(|seed| seed as u64),
     }
 }

@@ -34,13 +34,16 @@ impl Checked {
     }
 
     /// In their plain forms. Unless `is_full`, those with their usual values are left out.
-    fn arguments(&self, is_full: bool) -> Literal {
+    fn arguments(&self, is_full: bool, except: Vec<String>) -> Literal {
         let literal = match &self.0 {
             Value::Feature(feature) => feature.to_literal(is_full),
             Value::Partition(partition) => partition.to_literal(),
         };
         match literal {
-            Literal::Object(_, arguments) => Literal::Map(arguments),
+            Literal::Object(_, mut arguments) => {
+                arguments.retain(|(name, _)| !except.contains(name));
+                Literal::Map(arguments)
+            }
             other => other,
         }
     }

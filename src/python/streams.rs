@@ -2,7 +2,9 @@
 
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
+use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex};
+use std::thread;
 
 use arrow_array::ffi::FFI_ArrowArray;
 use arrow_array::{
@@ -38,17 +40,39 @@ impl KeptError {
     }
 }
 
+/// pyarrow frees a reader with the GIL released, and the garbage collector can make it do so inside
+/// any call of ours, where PyO3 believes that it holds the GIL. On a new thread PyO3 knows better,
+/// and puts off freeing the Python objects.
+struct DroppedElsewhere<T: Send + 'static>(Option<T>);
+
+impl<T: Send + 'static> DroppedElsewhere<T> {
+    fn take(&mut self) -> Option<T> {
+        self.0.take()
+    }
+}
+
+impl<T: Send + 'static> Drop for DroppedElsewhere<T> {
+    fn drop(&mut self) {
+        // If no thread can be started, the value is leaked.
+        let Some(value) = self.take().map(ManuallyDrop::new) else { return };
+        let thread = thread::Builder::new().spawn(|| drop(ManuallyDrop::into_inner(value)));
+        let _ = thread.map(thread::JoinHandle::join);
+    }
+}
+
 /// A `pyarrow.RecordBatchReader`. Rust must not read from it: pyarrow would release the GIL behind
 /// PyO3's back, and then call the closure below.
 pub(super) fn reader(py: Python<'_>, batches: Batches) -> PyResult<(Object<'_>, KeptError)> {
-    let (schema, mut batches, kept) = (batches.schema(), batches.results(), KeptError::default());
-    let (keeper, mut failure) = (kept.clone(), None);
+    let (schema, batches, kept) = (batches.schema(), batches.results(), KeptError::default());
+    let (mut state, mut failure) = (DroppedElsewhere(Some((batches, kept.clone()))), None);
     // The error is repeated, so that a consumer which asks again does not see a clean end.
     let next = move || {
         if failure.is_none() {
+            let (batches, kept) = state.0.as_mut()?;
             match guarded(|| batches.next().transpose()) {
-                Ok(batch) => return batch.map(Ok),
-                Err(error) => failure = Some(lock(&keeper.0).insert(error).to_string()),
+                Ok(Some(batch)) => return Some(Ok(batch)),
+                Ok(None) => drop(state.take()),
+                Err(error) => failure = Some(lock(&kept.0).insert(error).to_string()),
             }
         }
         failure.clone().map(|text| Err(ArrowError::ExternalError(text.into())))

@@ -7,14 +7,14 @@ use indexmap::IndexMap;
 
 use super::{Batches, ReadPlan};
 use crate::common::error::{Error, ErrorKind, Place, Result};
-use crate::executor::options::{OnError, ReadAhead};
+use crate::executor::options::{OnError, ReadAhead, ReadOptions};
 use crate::payload::example::profile::Profile;
 use crate::payload::example::{
     Basis, DecoderOptions, ExampleDecoder, Inference, Mixed, SettledSpec,
 };
 use crate::payload::{Decoder, Payload};
-use crate::spec::Spec;
 use crate::spec::tfds::Description;
+use crate::spec::{Feature, Key, Spec};
 
 pub(super) struct Settled {
     spec: SettledSpec,
@@ -32,26 +32,41 @@ impl ReadPlan {
         })
     }
 
-    /// A folder's name is a column if the spec or `columns` names it.
-    fn with_folders(&self, given: &Spec) -> SettledSpec {
+    /// A folder's name is a column if the spec or `columns` names it, unless `stored` has that key.
+    fn with_folders(&self, given: &Spec, stored: &Profile) -> SettledSpec {
         let mut settled = SettledSpec::from(given.clone());
-        for (name, feature) in self
-            .folder_features
-            .iter()
-            .filter(|(name, _)| !given.sequence_features.contains_key(*name))
+        let folders = self.folder_features.iter();
+        for (name, feature) in
+            folders.filter(|(name, _)| !given.sequence_features.contains_key(*name))
         {
             if self.columns.iter().flatten().any(|column| column == name) {
                 settled.spec.features.entry(name.clone()).or_insert_with(|| feature.clone());
             }
-            settled.folder_keys.push(name.clone());
+            if !stored.features.contains_key(&Key::new(name, false)) {
+                settled.folder_keys.push(name.clone());
+            }
         }
         settled
+    }
+
+    /// The folder names that `given` reads as features that a record may lack. Only the records can
+    /// tell whether such a feature is absent or is the folder's.
+    fn doubtful_folders(&self, given: &Spec) -> Vec<String> {
+        let is_doubtful = |name: &&String| {
+            given.features.get(*name).is_some_and(|feature| {
+                !matches!(feature, Feature::FixedLen { default_value: None, nullable: false, .. })
+            })
+        };
+        self.folder_features.keys().filter(is_doubtful).cloned().collect()
     }
 
     /// The spec, if it can be had without reading a record.
     fn known_spec(&self) -> Result<Option<SettledSpec>> {
         Ok(match (&*self.payload, self.inference()) {
-            (Payload::Examples(given), _) => Some(self.with_folders(given)),
+            (Payload::Examples(given), _) => self
+                .doubtful_folders(given)
+                .is_empty()
+                .then(|| self.with_folders(given, &Profile::default())),
             (_, None) => Some(SettledSpec::default()),
             (_, Some(inference)) if self.trusts_description && inference.is_described_in_full() => {
                 Some(inference.settle(&Profile::default())?)
@@ -79,6 +94,15 @@ impl ReadPlan {
         self.check()?;
         if let Some(settled) = self.settled.get() {
             return Ok(settled);
+        }
+        if let Payload::Examples(given) = &*self.payload {
+            // Bad records are the business of the read itself.
+            let options = ReadOptions { on_error: OnError::Skip, ..self.options.without_reports() };
+            let columns = Some(self.doubtful_folders(given));
+            let look = Inference { columns, mixed: Mixed::Struct, ..Inference::default() };
+            return self.settle(
+                self.with_folders(given, &self.with_options(options).reader()?.profile(&look)?),
+            );
         }
         let (inference, reader) = (self.inference().unwrap_or_default(), self.reader()?);
         let reader = if reports { reader } else { reader.without_reports() };
@@ -110,13 +134,16 @@ impl ReadPlan {
 
     /// Takes a spec that an earlier run of the same plan has settled on.
     pub fn assume_spec(&self, spec: SettledSpec) -> Result<()> {
-        self.settle(spec).map(drop)
+        let basis = if self.inference().is_some() { spec.basis } else { Basis::Given };
+        self.settle(SettledSpec { basis, ..spec }).map(drop)
     }
 
     /// For a plan that is `wider` with fewer columns.
     pub(super) fn inherit_spec(&self, wider: &Self) -> Result<()> {
         match wider.settled.get().map(|settled| &settled.spec) {
-            Some(spec) if spec.basis != Basis::Given => self.assume_spec(spec.clone()),
+            Some(spec) if matches!(spec.basis, Basis::Inferred | Basis::Guessed) => {
+                self.assume_spec(spec.clone())
+            }
             Some(_) => self.check(),
             None => Ok(()),
         }
@@ -189,7 +216,8 @@ impl ReadPlan {
     /// This plan with undecoded payloads, unless it asks for anything that the records do not hold as they are.
     pub fn as_unchanged_records(&self) -> Option<Self> {
         let is_plain = self.inference().is_none_or(|inference| {
-            inference.overrides.is_empty() && self.folder_features.is_empty()
+            inference.overrides.is_empty()
+                && (self.folder_features.is_empty() || self.starts_with_another_message())
         });
         let is_unchanged = is_plain
             && !matches!(*self.payload, Payload::Examples(_))
@@ -198,27 +226,43 @@ impl ReadPlan {
         is_unchanged.then(|| Self { payload: Payload::Bytes.into(), ..self.unsettled() })
     }
 
+    /// Folders can add features only to Examples.
+    fn starts_with_another_message(&self) -> bool {
+        let options = ReadOptions {
+            on_error: OnError::Raise,
+            limit: Some(1),
+            ..self.options.without_reports()
+        };
+        matches!(self.with_options(options).profile(), Err(Error::Data(error)) if error.kind == ErrorKind::Message)
+    }
+
+    fn in_two_passes(&self) -> Result<Batches> {
+        self.decoder()?;
+        self.decode(&self.reader()?, ReadAhead::Eager)
+    }
+
+    /// [`Self::all_batches`] for a caller that has not seen the schema, so that text which a dataset
+    /// describes can still become bytes. Only a look at every record tells whether it must.
+    pub fn all_batches_once(&self) -> Result<Batches> {
+        if self.description().is_none() || !self.trusts_description {
+            return self.all_batches();
+        }
+        let wary = Self { trusts_description: false, ..self.unsettled() };
+        if self.options.on_error == OnError::Skip {
+            return wary.in_two_passes();
+        }
+        let batches = self.in_two_passes()?;
+        match (batches.schema(), batches.results().collect()) {
+            (_, Err(Error::Data(error))) if error.kind == ErrorKind::Encoding => {
+                wary.in_two_passes()
+            }
+            (schema, batches) => Ok(Batches::held(schema, batches?)),
+        }
+    }
+
     /// Every row in file order, faster than [`Self::batches`], for a caller that keeps them all.
     pub fn all_batches(&self) -> Result<Batches> {
         self.check()?;
-        let in_two_passes = |plan: &Self| {
-            plan.decoder()?;
-            plan.decode(&plan.reader()?, ReadAhead::Eager)
-        };
-        if self.description().is_some() && self.trusts_description {
-            // Described text may not be UTF-8. Only a look at every record can tell which is bytes.
-            let wary = Self { trusts_description: false, ..self.unsettled() };
-            if self.options.on_error == OnError::Skip {
-                return in_two_passes(&wary);
-            }
-            let batches = in_two_passes(self)?;
-            return match (batches.schema(), batches.results().collect()) {
-                (_, Err(Error::Data(error))) if error.kind == ErrorKind::Encoding => {
-                    in_two_passes(&wary)
-                }
-                (schema, batches) => Ok(Batches::held(schema, batches?)),
-            };
-        }
         let is_free = |inference: &Inference| {
             inference.overrides.is_empty()
                 && inference.infer_records.is_none()
@@ -228,7 +272,7 @@ impl ReadPlan {
             self.options.limit.is_none() && self.source_column.is_none() && !self.is_settled();
         let Some(inference) = self.inference().filter(|inference| is_whole && is_free(inference))
         else {
-            return in_two_passes(self);
+            return self.in_two_passes();
         };
         let (spec, decoder, batches) = self.reader()?.infer_and_decode(&inference)?;
         let schema = decoder.schema();

@@ -12,6 +12,9 @@ use crate::container::Container;
 use crate::executor::options::{OnError, ReadOptions};
 use crate::source::Input;
 
+/// Cutting a file takes memory for each part that it touches.
+const MOST_PARTS: usize = 1 << 24;
+
 pub struct Splitter {
     reader: Reader,
     count: usize,
@@ -24,8 +27,10 @@ pub struct Splitter {
 
 impl Splitter {
     pub(super) fn new(reader: Reader, count: usize, cuts_compressed: bool) -> Result<Self> {
-        if count == 0 {
-            return Err(Error::invalid("there must be at least one part"));
+        if !(1..=MOST_PARTS).contains(&count) {
+            return Err(Error::invalid(format!(
+                "there must be from 1 to {MOST_PARTS} parts, not {count}"
+            )));
         }
         // Even an empty file needs a place.
         let ends = reader.inputs.iter().scan(0.0, |end, input| {

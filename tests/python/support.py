@@ -8,6 +8,7 @@ import re
 import struct
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -137,7 +138,7 @@ def numbers(table):
 
 
 def python(code, *arguments, **options):
-    command = [sys.executable, "-c", code, *map(str, arguments)]
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 

@@ -228,3 +228,45 @@ def test_a_read_in_two_passes_reports_each_skip_once(options, own_keys, put):
     good = [example({f"k{row * own_keys}": 1}, n=row) for row in range(2000)]
     kept, report = salvaged(put(frame(good[0], b"\xff\xff", *good[1:])), **options)
     assert (kept, report.count) == ([*range(2000)], 1)
+
+
+def hadoop(data, codec, group=50, chunk=30):
+    """Groups of chunks, each behind its size."""
+
+    def sized(content, size):
+        return struct.pack(">I", size) + content
+
+    def chunks(part):
+        packed = (
+            pa.compress(part[at : at + chunk], codec, asbytes=True)
+            for at in range(0, len(part), chunk)
+        )
+        return b"".join(sized(each, len(each)) for each in packed)
+
+    parts = (data[at : at + group] for at in range(0, len(data), group))
+    return b"".join(sized(chunks(part), len(part)) for part in parts)
+
+
+@pytest.mark.parametrize("codec", ["snappy", "lz4_raw"])
+def test_hadoops_block_formats(codec, put):
+    content = hadoop(PLAIN, codec)
+    assert numbers(tfarrow.read_table(put(content))) == [1, 2, 3, 4, 5]
+    assert tfarrow.read_table(put(bytes(4))).num_rows == 0
+    for end in range(8, len(content)):
+        with pytest.raises(TFRecordError) as caught:
+            tfarrow.read_table(put(content[:end]))
+        assert caught.value.kind == "truncated"
+
+
+@pytest.mark.parametrize("start", [*range(65_530, 65_540), 200_000])
+def test_salvage_finds_a_gzip_member_wherever_it_starts(start, put):
+    member = gzip.compress(PLAIN)
+    assert salvaged(put((member[:10] + b"\xff" * start)[:start] + member))[0] == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("kept", [100, 65_500, 70_000])
+def test_salvage_finds_a_member_that_a_cut_one_has_swallowed(kept, put):
+    """A stored block takes whatever follows for its own bytes, up to its length."""
+    cut = gzip.compress(frame(example(n=0, pad=bytes(300_000))), 0)[:kept]
+    content = cut + gzip.compress(PLAIN) + gzip.compress(frame(example(n=6, pad=bytes(70_000))), 0)
+    assert salvaged(put(content), columns=["n"])[0] == [1, 2, 3, 4, 5, 6]

@@ -12,7 +12,7 @@ import pytest
 
 import tfarrow
 
-from support import example, frame, numbered, numbers
+from support import example, frame, numbered, numbers, sequence_example
 
 ROWS = list(range(1000))
 
@@ -182,3 +182,55 @@ def test_a_notebook_shows_names_as_text(file_of):
     page = tfarrow.dataset(file_of(example({"<script>": [1, 2]}), name="<b>&"))._repr_html_()
     assert "&lt;script&gt;" in page and "&lt;b&gt;&amp;" in page and "fixed_size_list&lt;" in page
     assert "<script>" not in page
+
+
+def test_a_column_has_one_numpy_type_in_every_batch(file_of):
+    full = example(n=1, pair=[1, 2], word="a", raw=b"\1\0", sure=1)
+    overrides = {
+        "pair": tfarrow.FixedLenFeature([2], "int64", nullable=True),
+        "raw": tfarrow.RawFeature("int16", []),
+    }
+    first, second = tfarrow.dataset(file_of(full, example(sure=2)), overrides=overrides).to_batches(
+        1, format="numpy"
+    )
+    masked = dict.fromkeys(["n", "pair", "raw"], "MaskedArray")
+    for batch in (first, second):
+        assert {name: type(each).__name__ for name, each in batch.items()} == masked | {
+            "sure": "ndarray",
+            "word": "ndarray",
+        }
+    assert [each.tolist() for each in second.values()] == [
+        [None],
+        [[None, None]],
+        [None],
+        [2],
+        [None],
+    ]
+
+
+def test_numpy_batches_pad_as_the_spec_says_and_keep_nulls(file_of):
+    spec = {
+        "y": tfarrow.FixedLenSequenceFeature([], "int64", True, -100),
+        "w": tfarrow.RaggedFeature(str),
+    }
+    path = file_of(
+        sequence_example({"y": 1}, {"s": [7, None]}),
+        sequence_example({"y": [2, 3], "w": "a"}, {"s": [8]}),
+    )
+    lists = {"s": tfarrow.FixedLenFeature([], "int64", nullable=True)}
+    (batch,) = tfarrow.dataset(path, spec, sequence_features=lists).to_batches(format="numpy")
+    assert {name: each.to_dense().tolist() for name, each in batch.items()} == {
+        "y": [[1, -100], [2, 3]],
+        "w": [[""], ["a"]],
+        "s": [[7, None], [8, 0]],
+    }
+    assert batch["y"].to_dense(0).tolist() == [[1, 0], [2, 3]]
+
+
+def test_each_record_may_have_a_feature_of_its_own(file_of):
+    batches = tfarrow.dataset(
+        file_of(*(example({f"f{n:04}": n}) for n in range(6000)))
+    ).to_batches()
+    table = pa.Table.from_batches(batches)
+    for n in (0, 2999, 5999):
+        assert table.column(n).to_pylist() == [None] * n + [n] + [None] * (5999 - n)

@@ -216,7 +216,7 @@ except KeyboardInterrupt:
     ]
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP])
 def test_a_kill_leaves_the_old_destination(how, endless, put, tmp_path):
     old = put(b"old", "out/out.parquet")
     process = subprocess.Popen(
@@ -228,6 +228,21 @@ def test_a_kill_leaves_the_old_destination(how, endless, put, tmp_path):
     assert process.wait(60) != 0
     assert old.read_bytes() == b"old"
     assert [path.suffix for path in old.parent.glob(".*")] == [".partial"] * (how == signal.SIGKILL)
+
+
+def peak_memory(code, *arguments):
+    report = "\nprint(next(x.split()[1] for x in open('/proc/self/status') if 'VmHWM' in x))"
+    return int(python(f"import sys, tfarrow\n{code}{report}", *arguments).stdout)
+
+
+def test_a_record_in_an_unusual_layout_takes_no_more_memory(tmp_path):
+    key, value = field(1, b"v"), field(2, field(1, field(1, b"a") * 5_000_000))
+    peaks = []
+    for entry in (key + value, value + key):
+        tfarrow.write_records([field(1, field(1, entry))], tmp_path / "a", overwrite=True)
+        code = "assert len(tfarrow.read_table(sys.argv[1])['v'][0]) == 5_000_000"
+        peaks.append(peak_memory(code, tmp_path / "a"))
+    assert peaks[1] < 1.2 * peaks[0]
 
 
 def test_a_full_disk_leaves_the_old_destination(put):
@@ -243,3 +258,23 @@ def test_a_full_disk_leaves_the_old_destination(put):
     )
     assert (result.returncode, result.stderr) == (1, f"error: File too large: {old}\n")
     assert (old.read_bytes(), os.listdir(old.parent)) == (b"old", ["out.jsonl"])
+
+
+def test_an_abandoned_stream_may_be_collected_inside_a_call(file_of):
+    code = """
+        import gc, sys, pyarrow as pa, tfarrow
+
+        gc.disable()
+        cycle = [pa.RecordBatchReader.from_stream(tfarrow.dataset(sys.argv[1], on_error="skip"))]
+        cycle.append(cycle)
+        del cycle
+
+        class Collects:
+            def __index__(self):
+                gc.collect()
+                return 1
+
+        print(tfarrow.read_table(sys.argv[1], threads=Collects()).num_rows)
+    """
+    result = python(code, file_of(example(n=1)))
+    assert (result.returncode, result.stdout) == (0, "1\n")

@@ -11,7 +11,7 @@ from pyarrow import fs
 
 import tfarrow
 
-from support import numbered, numbers
+from support import example, frame, numbered, numbers
 
 
 @pytest.fixture(params=["local", "pyarrow", "fsspec"])
@@ -167,3 +167,76 @@ def test_a_file_object_at_its_end():
     stream.write(numbered(0, 1))
     with pytest.raises(ValueError, match="seek"):
         tfarrow.read_table(stream)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["beam-temp-out-5f2c/81aa.out", "incomplete.AB12CD_1.0.0/part", "1.0.0.incompleteAB12CD/part"],
+)
+def test_what_a_job_left_unfinished_is_not_data(name, put, read):
+    put(numbered(0, 1), "out-00000-of-00001")
+    put(numbered(0, 1), name)
+    assert read() == read("*") == read("**") == read(name) == [0]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("labels.csv", b"a,b\n1,2\n"),
+        ("labels.tsv.gz", gzip.compress(b"a\tb\n")),
+        ("config.YAML", b"a: 1\n"),
+        ("make_data.py", b"import os\n"),
+        ("slurm-1.out", b"started\n"),
+        ("preview.jpg", b"\xff\xd8\xff\xe0\0\x10JFIF" + bytes(40)),
+        ("copy.parquet", b"PAR1" + bytes(40) + b"PAR1"),
+    ],
+)
+def test_ordinary_neighbours_are_passed_over_unless_they_hold_records(name, content, put, read):
+    put(numbered(0, 1), "a")
+    put(content, name)
+    assert read() == [0]
+    put(numbered(1, 2), name)
+    assert read() == [0, 1]
+    put(b"\xff" + numbered(1, 3)[1:], name)
+    with pytest.raises(tfarrow.TFRecordError, match=name):
+        read()
+
+
+def test_convert_refuses_a_directory_with_shards_missing(put, tmp_path):
+    part, out = put(numbered(0, 1), "in/train-00000-of-00002"), tmp_path / "out.parquet"
+    with pytest.raises(
+        tfarrow.TFRecordError, match=r"train-00001-of-00002.*--on-error skip"
+    ) as caught:
+        tfarrow.convert(part.parent, out)
+    assert (caught.value.kind, out.exists()) == ("incomplete", False)
+    for source, options in ((part.parent, {"on_error": "skip"}), (part.parent / "*", {})):
+        with pytest.warns(tfarrow.TFRecordWarning, match="1 of the 2 shards"):
+            assert tfarrow.convert(source, out, overwrite=True, **options).rows == 1
+    assert tfarrow.convert([part], out, overwrite=True).rows == 1
+    put(numbered(1, 2), "in/elsewhere/train-00001-of-00002")
+    assert tfarrow.convert(part.parent, out, overwrite=True).rows == 2
+
+
+def test_records_beside_tables_are_ambiguous_as_a_source_of_records(put, tmp_path):
+    tfarrow.convert(put(numbered(0, 1), "in/a"), tmp_path / "in/a.parquet")
+    with pytest.raises(ValueError, match="could be meant"):
+        tfarrow.convert(tmp_path / "in", tmp_path / "out.tfrecord")
+
+
+@pytest.mark.parametrize("way", ["renamed", "in place", "remote"])
+def test_a_stream_never_mixes_two_versions_of_a_file(way, put):
+    old, new = (frame(example(n=n, pad=bytes(1000))) * 100_000 for n in (1, 2))
+    path, spec = put(old), {"n": tfarrow.FixedLenFeature([], "int64")}
+    os.utime(path, (1e9, 1e9))
+    filesystem = fs.SubTreeFileSystem("/", fs.LocalFileSystem()) if way == "remote" else None
+    batches = tfarrow.dataset(path, spec, filesystem=filesystem, threads=2).to_batches()
+    seen = set(numbers(next(batches)))
+    if way == "in place":
+        with path.open("r+b") as file:
+            file.write(new)
+    else:
+        put(new, "new").replace(path)
+    with pytest.raises(OSError, match=r"changed|replaced"):
+        for batch in batches:
+            seen.update(numbers(batch))
+    assert seen == {1}

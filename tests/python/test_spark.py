@@ -119,3 +119,24 @@ def test_the_example_in_the_docs(spark, docs_folder):
         if language == "python" and "spark" in code
     )
     run_example(code.replace('"data/"', repr(str(docs_folder / "data"))), {"spark": spark})
+
+
+@pytest.mark.parametrize("codec", ["SnappyCodec", "Lz4Codec"])
+def test_files_that_hadoop_has_compressed(codec, spark, tmp_path):
+    records = [example(n=1, pad="x" * 400_000), *(example(n=n) for n in range(100))]
+    java = spark._jvm
+    hadoop = getattr(java.org.apache.hadoop.io.compress, codec)()
+    hadoop.setConf(java.org.apache.hadoop.conf.Configuration())
+    stream = hadoop.createOutputStream(java.java.io.FileOutputStream(str(tmp_path / "part")))
+    for record in (records[1], *records):
+        stream.write(bytearray(frame(record)))
+    stream.close()
+    assert [*tfarrow.read_records(tmp_path / "part")] == [records[1], *records]
+
+
+def test_folder_columns_survive_inference_on_the_executors(spark, put, tmp_path):
+    for day in (1, 2):
+        put(frame(example(n=day)), f"in/day={day}/part")
+    spec = tfarrow.spark.infer_spec(spark, tmp_path / "in")
+    rows = spark.read.format("tfarrow").option("spec", spec.to_json()).load(str(tmp_path / "in"))
+    assert [row.asDict() for row in rows.collect()] == [{"n": 1, "day": 1}, {"n": 2, "day": 2}]

@@ -1,5 +1,6 @@
 """Each kind of feature as an Arrow column, and specs as values."""
 
+import functools
 import json
 import pickle
 import struct
@@ -462,3 +463,79 @@ def test_tfx_shapes_and_sparse_features(put):
         "s": SparseFeature("i", "v", "float32", 10),
     }
     assert Spec.load(put(text.encode(), "schema.pbtxt")) == Spec(expected)
+
+
+def test_a_nullable_feature_with_a_default_has_a_tensor():
+    spec = {"a": FixedLenFeature([], "int64", 7, nullable=True)}
+    assert io.parse_example([example(a=1), example()], spec)["a"].tolist() == [1, 7]
+
+
+@pytest.mark.parametrize(
+    "feature", [FixedLenFeature([200], "int64", nullable=True), RawFeature("int64", [200])]
+)
+def test_an_absent_shape_counts_against_the_limit(feature, file_of):
+    with pytest.raises(TFRecordError, match=r"record 0.*'a'.*1600 bytes.*max_value_bytes"):
+        tfarrow.read_table(file_of(example(b=1)), {"a": feature}, max_value_bytes=1599)
+
+
+def test_a_spec_that_changes_between_calls_is_not_taken_for_the_last():
+    spec, records = {"a": FixedLenFeature([], "int64")}, [example(a=1, b=2)]
+    assert tfarrow.parse_example(records, spec).to_pydict() == {"a": [1]}
+    spec["b"] = spec.pop("a")
+    assert tfarrow.parse_example(records, spec).to_pydict() == {"b": [2]}
+    assert tfarrow.parse_sequence_example(
+        records, None, dict.fromkeys("b", VarLenFeature(int))
+    ).to_pydict() == {"b": [None]}
+
+
+STEP = tfarrow.StructFeature(
+    {
+        "reward": FixedLenFeature([], "float32"),
+        "words": tfarrow.ListFeature(FixedLenFeature([], str)),
+    }
+)
+
+
+def test_nested_features_in_a_spec_of_ones_own(tmp_path):
+    spec = Spec(
+        {"steps": tfarrow.ListFeature(STEP), "grid": tfarrow.ArrayFeature("uint8", [2, None])}
+    )
+    stored = {
+        "grid": [1, 2, 3, 4],
+        "steps/reward": [0.5, 1.0],
+        "steps/words/ragged_flat_values": ["a", "b", "c"],
+        "steps/words/ragged_row_lengths_0": [2, 1],
+    }
+    row = {
+        "steps": [{"reward": 0.5, "words": ["a", "b"]}, {"reward": 1.0, "words": ["c"]}],
+        "grid": [[1, 2], [3, 4]],
+    }
+    assert tfarrow.parse_example([example(stored), b""], spec).to_pylist() == [
+        row,
+        {"steps": None, "grid": None},
+    ]
+    tfarrow.write_table(pa.Table.from_pylist([row]), tmp_path / "out", spec)
+    assert [*tfarrow.read_records(tmp_path / "out")] == [example(stored)]
+    assert (
+        Spec.from_json(spec.to_json())
+        == pickle.loads(pickle.dumps(spec))
+        == eval(repr(spec), vars(tfarrow).copy())
+        == spec
+    )
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [
+        tfarrow.StructFeature({}),
+        tfarrow.ListFeature(VarLenFeature("int64")),
+        tfarrow.ListFeature(tfarrow.ArrayFeature("int64", [None])),
+        tfarrow.ArrayFeature("int64", [None, None]),
+        tfarrow.ArrayFeature("string", [], "zlib"),
+        functools.reduce(lambda item, _: tfarrow.ListFeature(item), range(33), STEP),
+    ],
+    ids=range(6),
+)
+def test_nesting_that_cannot_be_stored_is_refused(feature):
+    with pytest.raises(ValueError, match="feature 'a'"):
+        tfarrow.parse_example([], {"a": feature})

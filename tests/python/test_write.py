@@ -3,6 +3,7 @@
 import datetime
 import gzip
 import os
+import time
 import zlib
 from pathlib import Path
 
@@ -306,3 +307,110 @@ def test_each_parquet_file_remembers_its_spec(file_of, tmp_path):
     assert (tmp_path / "out.tfrecord").read_bytes() == frame(*records[:2])
     with pytest.raises(ValueError, match="feature list in some files"):
         tfarrow.convert(paths, tmp_path / "other.tfrecord")
+
+
+SESSIONS = [
+    sequence_example(
+        {"nan": float("nan"), "user": 1}, {"clicks": [5, 6], "gaps": [0.5, None], "words": []}
+    ),
+    sequence_example(
+        {"nan": 1.0, "user": 2}, {"clicks": [7, 8], "gaps": [float("nan")], "words": ["a"]}
+    ),
+]
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(1)])
+@pytest.mark.parametrize("backend", [None, "numpy_nullable", "pyarrow"])
+def test_what_pandas_was_given_is_written_back_as_it_was(backend, rows, file_of, written):
+    read = tfarrow.read_pandas(file_of(*SESSIONS), dtype_backend=backend)
+    assert written(read[rows]) == frame(*SESSIONS[rows])
+
+
+@pytest.mark.parametrize(
+    ("change", "context", "lists"),
+    [
+        (lambda df: df.rename(columns={"s": "t"})[["t", "a"]], {"a": 1}, {"t": [5, 6]}),
+        (
+            lambda df: df.rename(columns={"s": "t"}).reset_index(),
+            {"a": 1, "index": 0},
+            {"t": [5, 6]},
+        ),
+        (lambda df: df.drop(columns="s").assign(t=[[7, 8]]), {"a": 1, "t": [7, 8]}, None),
+        (lambda df: df.assign(s=df.s.map(len)), {"a": 1, "s": 2}, None),
+    ],
+)
+def test_what_pandas_remembers_follows_the_values(change, context, lists, file_of, written):
+    read = tfarrow.read_pandas(file_of(sequence_example({"a": 1}, {"s": [5, 6]})))
+    expected = sequence_example(context, lists) if lists else example(context)
+    assert written(change(read)) == frame(expected)
+
+
+def test_a_renamed_column_is_written_under_its_new_name(file_of, written):
+    table = tfarrow.read_table(file_of(example(toks=[1, 2])), {"r": RaggedFeature("int64", "toks")})
+    assert written(table) == frame(example(toks=[1, 2]))
+    assert written(table.rename_columns(["q"])) == frame(example(q=[1, 2]))
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_a_renamed_feature_list_stays_one(as_frame, file_of, written):
+    path, names = (
+        file_of(sequence_example({"user": 1}, {"clicks": [5, 6]})),
+        {"user": "id", "clicks": "taps"},
+    )
+    renamed = (
+        tfarrow.read_pandas(path).rename(columns=names)
+        if as_frame
+        else tfarrow.read_table(path).rename_columns(names)
+    )
+    assert written(renamed) == frame(sequence_example({"id": 1}, {"taps": [5, 6]}))
+
+
+def test_sequence_features_adds_to_what_is_known(file_of, written):
+    path, more = (
+        file_of(sequence_example({"user": 1}, {"clicks": [5]})),
+        {"dwell": RaggedFeature("int64")},
+    )
+    table = tfarrow.read_table(path).append_column("dwell", pa.array([[3]]))
+    expected = frame(sequence_example({"user": 1}, {"clicks": [5], "dwell": [3]}))
+    assert written(table, sequence_features=more) == expected
+    assert written(table.to_pydict(), tfarrow.infer_spec(path), sequence_features=more) == expected
+
+
+def test_the_result_shows_the_spec_that_was_written(tmp_path):
+    columns = {"flag": [True], "steps": [[5, 6]], "box": [{"x": 0.5}]}
+    result = tfarrow.write_table(pl.DataFrame(columns), tmp_path / "out")
+    assert result.spec == {
+        "flag": FixedLenFeature([], "bool", nullable=True),
+        "steps": RaggedFeature("int64"),
+        "box/x": FixedLenFeature([], "float64", nullable=True),
+    }
+    assert "'steps': RaggedFeature" in repr(result)
+    assert tfarrow.read_table(result.files, result.spec).to_pylist() == [
+        {"flag": True, "steps": [5, 6], "box/x": 0.5}
+    ]
+
+
+def test_a_shape_that_parquet_loses_is_written_back(file_of, tmp_path):
+    records, spec = (
+        [example(m=[1, 2, 3, 4]), example()],
+        {"m": FixedLenFeature([2, 2], "int64", nullable=True)},
+    )
+    tfarrow.convert(file_of(*records), tmp_path / "m.parquet", spec)
+    tfarrow.convert(tmp_path / "m.parquet", tmp_path / "out.tfrecord")
+    assert (tmp_path / "out.tfrecord").read_bytes() == frame(*records)
+
+
+def test_a_source_may_itself_read_one_of_our_streams(put, written, tmp_path):
+    """pyarrow pulls such a stream without the GIL, and the stream looks for Ctrl-C with it."""
+    content = numbered(0, 1000) * 300
+
+    def reader():
+        return pa.RecordBatchReader.from_stream(tfarrow.dataset(put(content), threads=1))
+
+    def slowly():
+        for batch in reader():
+            time.sleep(0.06)
+            yield from (example(n=n) for n in batch["n"][:1].to_pylist())
+
+    assert written(reader()) == content
+    assert tfarrow.write_records(slowly(), tmp_path / "firsts").rows > 1

@@ -6,7 +6,7 @@ import errno
 import itertools
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO, TypeAlias
 from urllib.parse import unquote_to_bytes
@@ -61,9 +61,16 @@ def _each(source: Any) -> list[Any]:
 
 
 def open_sources(
-    source: Source, filesystem: Any, split: str | None, merges_splits: bool
+    source: Source,
+    filesystem: Any,
+    split: str | None,
+    merges_splits: bool,
+    features: Collection[str],
 ) -> Sources:
-    """With `merges_splits`, all the splits of a TensorFlow Datasets folder may be read unasked."""
+    """With `merges_splits`, all the splits of a TensorFlow Datasets folder may be read unasked.
+
+    `features` are those of a spec, which may name `key=value` folders above the sources too.
+    """
     if not isinstance(split, str | None):
         raise TypeError(f"split must be a string, not {split!r}")
 
@@ -94,7 +101,8 @@ def open_sources(
     levels = zip(*map(_names, found.roots), strict=False)
     depth = len([*itertools.takewhile(lambda names: len({*names}) == 1, levels)])
     found.files, found.tables = (
-        [_in_folders(file, depth) for file in each] for each in (found.files, found.tables)
+        [_in_folders(file, depth, features) for file in each]
+        for each in (found.files, found.tables)
     )
     return found
 
@@ -147,18 +155,19 @@ def _names(path: str) -> list[str]:
     return [name for name in path.replace(os.sep, "/").split("/") if name]
 
 
-def _in_folders(file: File, depth: int) -> File:
-    """With the `key=value` folders that lie below the first `depth` names of its path."""
+def _in_folders(file: File, depth: int, wanted: Collection[str]) -> File:
+    """With the `key=value` folders below the first `depth` names of its path, and those `wanted`."""
     if "=" not in file.path or file.owner:
         return file
-    folders: dict[str, bytes | None] = {}
-    for folder in _names(file.path)[depth:-1]:
-        key, equals, value = map(unquote_to_bytes, os.fsencode(folder).partition(b"="))
-        value_or_null = None if value == _NULL_FOLDER else value
-        if (
-            key
-            and equals
-            and folders.setdefault(name := _native.name_of(key), value_or_null) != value_or_null
-        ):
+    above: dict[str, bytes | None] = {}
+    below: dict[str, bytes | None] = {}
+    for level, folder in enumerate(_names(file.path)[:-1]):
+        key, equals, text = map(unquote_to_bytes, os.fsencode(folder).partition(b"="))
+        name, value = _native.name_of(key), None if text == _NULL_FOLDER else text
+        if not (key and equals):
+            continue
+        if level >= depth and below.setdefault(name, value) != value:
             raise ValueError(f"{file.name} is in two folders that give {name!r} different values")
-    return replace(file, folders=tuple(folders.items()))
+        if level < depth and name in wanted:
+            above[name] = value
+    return replace(file, folders=tuple((above | below).items()))

@@ -28,7 +28,13 @@ class Value:
     def __post_init__(self) -> None:
         self._checked: _native.Checked
         object.__setattr__(self, "_checked", _native.Checked(self))
-        vars(self).update(self._checked.arguments(True))
+        # Making inner features anew would double the work with each level.
+        inner = {
+            name: dict(value) if isinstance(value, dict) else value
+            for name, value in vars(self).items()
+            if _is_made(value)
+        }
+        vars(self).update(self._checked.arguments(True, [*inner]), **inner)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Value) and self._checked == other._checked
@@ -40,9 +46,17 @@ class Value:
         return type(self), tuple(vars(self).values())
 
     def __repr__(self) -> str:
-        given = self._checked.arguments(False).items()
+        given = self._checked.arguments(False, []).items()
         owner = "RaggedFeature." if isinstance(self, Partition) else ""
         return f"{owner}{type(self).__name__}({', '.join(f'{k}={_source(v)}' for k, v in given)})"
+
+
+def _is_made(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(
+            isinstance(name, str) and isinstance(each, Value) for name, each in value.items()
+        )
+    return isinstance(value, Value)
 
 
 def _source(value: object) -> str:

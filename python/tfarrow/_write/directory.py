@@ -155,9 +155,8 @@ class DirectoryJob:
             _native.convert(self._plan.over([]), None, self._options, staging)
             staging.commit([probe])
         waiting = [path for name, path in done.items() if name.endswith(".waiting")]
-        if has_new_columns or any(
-            self._footer(path).schema != self._footer(probe).schema for path in waiting[:1]
-        ):
+        schemas = [self._footer(path).schema.to_arrow_schema() for path in (probe, *waiting[:1])]
+        if has_new_columns or schemas[0] != schemas[-1]:
             self._store.remove_directory(self._work)
         self._write_state()
 

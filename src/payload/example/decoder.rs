@@ -255,10 +255,10 @@ impl ExampleDecoder {
     /// Refuses what would have given another spec, had inference seen it.
     fn refuse_surprises(&self, part: &ScannedRecords) -> FaultResult<()> {
         let slots = &part.scanner.slots;
-        let guessed_folders = self.folder_slots.iter().filter(|_| self.basis == Basis::Guessed);
-        let new = slots[self.selection.keys.len()..]
-            .iter()
-            .chain(guessed_folders.map(|&slot| &slots[slot]));
+        let is_inferred = matches!(self.basis, Basis::Inferred | Basis::Guessed);
+        let folders = self.folder_slots.iter().filter(|_| is_inferred);
+        let new =
+            slots[self.selection.keys.len()..].iter().chain(folders.map(|&slot| &slots[slot]));
         if let Some((row, name)) =
             new.filter_map(|slot| Some((slot.first_record()?, &slot.key.name))).min()
         {

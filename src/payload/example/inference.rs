@@ -61,7 +61,9 @@ impl Inference {
                 .is_some_and(|bytes| !bytes.is_utf8)
         };
         let adapt = |path: &str, leaf: &Feature| match leaf {
-            _ if self.overrides.contains_key(path) => None,
+            _ if nesting::value_keys(path).iter().any(|key| self.overrides.contains_key(key)) => {
+                None
+            }
             Feature::FixedLen { shape, dtype: DType::Utf8, nullable, .. }
                 if nesting::value_keys(path).iter().any(is_binary) =>
             {
@@ -128,15 +130,20 @@ impl Inference {
         profile: &'a Profile,
     ) -> impl Iterator<Item = (&'a Key, &'a FeatureProfile)> + use<'a> {
         let mut taken = HashSet::default();
-        let mut take = |place: Key, feature: &Feature| {
+        for (place, feature, _) in self.placed_overrides(profile) {
             taken
                 .extend(feature.keys(&place.name).iter().map(|name| Key::new(name, place.is_list)));
             taken.insert(place);
-        };
-        self.placed_overrides(profile).for_each(|(place, feature, _)| take(place, feature));
-        self.described(profile)
-            .iter()
-            .for_each(|(name, feature)| take(Key::new(name, false), feature));
+        }
+        let mut asked_for: HashSet<_> =
+            self.columns.iter().flatten().map(|column| Key::new(column, false)).collect();
+        asked_for.retain(|key| !taken.contains(key));
+        for (name, feature) in self.described(profile) {
+            // A part of a described feature is a column of its own if `columns` names it.
+            let parts = feature.keys(&name).into_iter().map(|part| Key::new(&part, false));
+            taken.extend(parts.filter(|part| !asked_for.contains(part)));
+            taken.insert(Key::new(&name, false));
+        }
         let is_open = !self.is_described_in_full();
         profile.features.iter().filter(move |(key, _)| is_open && !taken.contains(key))
     }

@@ -54,18 +54,24 @@ fn entries_in(json: Option<&String>) -> Result<Vec<Entry>> {
 fn from_memory(field: &Field, Entry { key, feature, .. }: Entry) -> Recipe {
     let is_renamed = !keys_for_column(field.name()).any(|name| name == &*key.name);
     let key = if is_renamed { Key::new(field.name(), key.is_list) } else { key };
-    let (is_plain, is_nested) = (feature.is_plain(), feature.is_nested());
     let by_type = Recipe { key, feature: None, may_round: false };
-    let by_feature = Recipe { feature: Some(feature), ..by_type.clone() };
+    let is_plain = feature.is_plain();
+    // The new name is what the user wants to find in the records.
+    let feature = match feature {
+        Feature::Ragged { dtype, partitions, row_splits_dtype, validate, .. } if is_renamed => {
+            Some(Feature::Ragged { dtype, value_key: None, partitions, row_splits_dtype, validate })
+        }
+        Feature::Sparse { .. } if is_renamed => None,
+        feature => Some(feature),
+    };
+    let by_feature = Recipe { feature, ..by_type.clone() };
+    let as_new = Recipe { key: Key::new(field.name(), false), ..by_type.clone() };
     let fits = |recipe: &Recipe| {
         recipe.lower(&new_empty_array(field.data_type()), &mut Vec::new()).is_ok()
     };
-    // A plain column's type decides wherever it can, and a nested one's if it has changed shape.
-    if is_plain && (fits(&by_type) || !fits(&by_feature)) || is_nested && !fits(&by_feature) {
-        by_type
-    } else {
-        by_feature
-    }
+    // A plain column's type decides wherever it can, and any other's if it has changed.
+    let choices = if is_plain { [by_type, by_feature] } else { [by_feature, by_type] };
+    choices.into_iter().find(fits).unwrap_or(as_new)
 }
 
 pub(super) fn spec_of(recipes: &[Recipe], schema: &Schema) -> Spec {

@@ -9,7 +9,7 @@
 //! The invariant is that `end` and `size` are running totals, so a cell's values are those after
 //! the cell before it. A long value is not copied: it is noted as borrowed, and counts in `size`.
 
-use super::keys::KeyBytes;
+use super::key_bytes::KeyBytes;
 use super::record::{Record, part};
 use crate::common::memory::{self, BufferWriter};
 use crate::common::text;

@@ -6,7 +6,7 @@
 //! built, since that would take up to 30 times the memory of the record.
 
 use super::cells::{Cells, Slot};
-use super::keys::KeyBytes;
+use super::key_bytes::KeyBytes;
 use super::record::Record;
 use super::scanner::{Scanner, UnknownFields};
 use super::values::count_values;

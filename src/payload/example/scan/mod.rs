@@ -5,6 +5,7 @@
 
 pub(crate) mod cells;
 mod fallback;
+mod key_bytes;
 mod keys;
 mod record;
 pub(crate) mod scanner;

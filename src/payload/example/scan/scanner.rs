@@ -10,7 +10,8 @@
 //! noticed only after it has been filed, but `fallback` refuses every such record.
 
 use super::cells::Slot;
-use super::keys::{KeyBytes, KeyIndex};
+use super::key_bytes::KeyBytes;
+use super::keys::KeyIndex;
 use super::record::{self, Record, part};
 use super::{short, values};
 use crate::common::error::{Fault, FaultResult};

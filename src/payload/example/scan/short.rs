@@ -17,7 +17,8 @@
 //! and they call no function, so their state stays in registers.
 
 use super::cells::{Cells, Slot};
-use super::keys::{KeyBytes, KeyIndex, SHORT_KEY};
+use super::key_bytes::{KeyBytes, SHORT_KEY};
+use super::keys::KeyIndex;
 use super::record::{Record, part};
 use crate::spec::Kind;
 use crate::wire::protobuf::{FIELD_1, FIELD_2};
