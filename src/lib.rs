@@ -24,8 +24,8 @@
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let reader = Reader::open(["examples/penguins.tfrecord"])?;
-//! let plan = reader.infer(&Inference::default())?;
-//! for batch in reader.batches(plan)? {
+//! let decoder = reader.infer(&Inference::default())?;
+//! for batch in reader.batches(decoder)? {
 //!     assert!(batch?.column_by_name("species").is_some());
 //! }
 //! # Ok(())

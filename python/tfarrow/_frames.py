@@ -55,7 +55,7 @@ def read_pandas(
         raise ValueError(
             f"dtype_backend must be 'numpy_nullable' or 'pyarrow', not {dtype_backend!r}"
         )
-    table = table_of(read_plan(source, features, options).all_batches_once)
+    table = table_of(read_plan(source, features, options).all_batches_with_text_fallback)
     if dtype_backend == "pyarrow":
         frame = table.to_pandas(types_mapper=pd.ArrowDtype)
     else:
@@ -122,7 +122,7 @@ def read_polars(
 ) -> polars.DataFrame:
     """Reads TFRecord files into a polars frame. `source` and `features` are as for `dataset`."""
     _require_polars()
-    return _to_polars(table_of(read_plan(source, features, options).all_batches_once))
+    return _to_polars(table_of(read_plan(source, features, options).all_batches_with_text_fallback))
 
 
 def _to_polars(data: pa.Table | pa.RecordBatch) -> polars.DataFrame:

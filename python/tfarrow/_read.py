@@ -55,7 +55,7 @@ def read_table(
     source: Source, features: SpecLike = None, **options: Unpack[ReadOptions]
 ) -> pa.Table:
     """Reads TFRecord files into an Arrow table. `source` and `features` are as for `dataset`."""
-    return table_of(read_plan(source, features, options).all_batches_once)
+    return table_of(read_plan(source, features, options).all_batches_with_text_fallback)
 
 
 @takes(ReadOptions)

@@ -26,7 +26,9 @@ impl Container {
 
     /// Whether reading can begin at any stored byte, so that several threads can share a file.
     pub fn is_seekable(self) -> bool {
-        self == Self::TfRecord(None)
+        match self {
+            Self::TfRecord(compression) => compression.is_none(),
+        }
     }
 
     /// `stored` begins at the extent's start if the container is seekable, and otherwise at byte 0.

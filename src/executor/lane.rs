@@ -33,7 +33,7 @@ pub(super) struct SharedInputs {
     pub rules: DamageRules,
     pub block_bytes: usize,
     pub bytes_read: Arc<AtomicU64>,
-    /// Of each input, once some lane has seen its first bytes.
+    /// Each input's container, kept by the first lane that detects it.
     pub containers: Arc<[OnceLock<Container>]>,
 }
 
@@ -43,9 +43,9 @@ pub(super) struct FileRange {
     pub input: usize,
     pub start: Cursor,
     /// Where it ends if the file is seekable.
-    pub range_end: u64,
+    pub end_if_seekable: u64,
     /// Where it ends if the file is not, and the first lane must read all that is wanted of it.
-    span_end: u64,
+    end_if_sequential: u64,
     /// `start` is an arbitrary byte, not the start of a record.
     pub is_guess: bool,
 }
@@ -91,34 +91,34 @@ pub(super) type Lanes = Box<dyn Iterator<Item = Lane> + Send>;
 pub(super) fn plan(files: &SharedInputs, limit: Option<u64>) -> Lanes {
     let block_bytes = files.block_bytes as u64;
     let mut groups: Vec<Lanes> = Vec::new();
-    let (mut shared, mut shared_bytes) = (Vec::new(), 0);
+    let (mut pending_ranges, mut pending_bytes) = (Vec::new(), 0);
     for (index, input) in files.inputs.iter().enumerate() {
         let spans = input.spans.as_deref().unwrap_or(&[Span::WHOLE]);
         let is_split =
             limit.is_none() && spans.len() == 1 && weight(input) > block_bytes + block_bytes / 4;
         let stands_alone = limit.is_none()
-            && (is_split || input.source.is_remote() || shared_bytes >= block_bytes);
-        if stands_alone && !shared.is_empty() {
-            groups.push(Box::new(iter::once(Lane::new(std::mem::take(&mut shared), None))));
-            shared_bytes = 0;
+            && (is_split || input.source.is_remote() || pending_bytes >= block_bytes);
+        if stands_alone && !pending_ranges.is_empty() {
+            groups.push(Box::new(iter::once(Lane::new(std::mem::take(&mut pending_ranges), None))));
+            pending_bytes = 0;
         }
         let mut ranges = spans.iter().map(|span| FileRange {
             input: index,
             start: Cursor { offset: span.start, record: span.first_record },
-            range_end: span.end,
-            span_end: span.end,
+            end_if_seekable: span.end,
+            end_if_sequential: span.end,
             is_guess: false,
         });
         if is_split {
             groups.extend(ranges.next().map(|whole| split(files, whole)));
         } else {
-            shared.extend(ranges);
+            pending_ranges.extend(ranges);
             // Opening a file costs about as much as reading this much of it.
-            shared_bytes += weight(input) + 4096;
+            pending_bytes += weight(input) + 4096;
         }
     }
-    if !shared.is_empty() {
-        groups.push(Box::new(iter::once(Lane::new(shared, limit))));
+    if !pending_ranges.is_empty() {
+        groups.push(Box::new(iter::once(Lane::new(pending_ranges, limit))));
     }
     Box::new(groups.into_iter().flatten())
 }
@@ -137,8 +137,9 @@ fn split(files: &SharedInputs, whole: FileRange) -> Lanes {
     Box::new((0..count).take_while(may_be_seekable).map(move |part| {
         let start =
             if part == 0 { whole.start } else { Cursor { offset: border(part), record: 0 } };
-        let range_end = if part + 1 == count { whole.range_end } else { border(part + 1) };
-        Lane::new(vec![FileRange { start, range_end, is_guess: part > 0, ..whole }], None)
+        let end_if_seekable =
+            if part + 1 == count { whole.end_if_seekable } else { border(part + 1) };
+        Lane::new(vec![FileRange { start, end_if_seekable, is_guess: part > 0, ..whole }], None)
     }))
 }
 
@@ -153,44 +154,45 @@ impl Lane {
     }
 
     pub fn read(&mut self, files: &SharedInputs, buffer: Vec<u8>) -> LaneBlock {
-        let mut reading = LaneBlock {
+        let mut lane_block = LaneBlock {
             block: Block::with_buffer(buffer),
             failure: None,
             guess: None,
             exit: None,
             is_last: true,
         };
-        if let Err(error) = self.fill(files, &mut reading) {
-            reading.failure = Some(error);
+        if let Err(error) = self.fill(files, &mut lane_block) {
+            lane_block.failure = Some(error);
             self.frames_left = 0;
         }
-        self.frames_left = self.frames_left.saturating_sub(reading.block.frames.len() as u64);
-        let is_stopped = !files.rules.salvage && !reading.block.damage.is_empty();
-        reading.is_last = self.ranges.is_empty()
+        self.frames_left = self.frames_left.saturating_sub(lane_block.block.frames.len() as u64);
+        let is_stopped = !files.rules.salvage && !lane_block.block.damage.is_empty();
+        lane_block.is_last = self.ranges.is_empty()
             || self.frames_left == 0
             || is_stopped
-            || reading.guess.is_some();
-        reading
+            || lane_block.guess.is_some();
+        lane_block
     }
 
-    fn fill(&mut self, files: &SharedInputs, reading: &mut LaneBlock) -> Result<()> {
+    fn fill(&mut self, files: &SharedInputs, lane_block: &mut LaneBlock) -> Result<()> {
         let frames = self.frames_left.min(u32::MAX.into()) as usize;
         while let Some(&range) = self.ranges.front().filter(|_| frames > 0) {
             let input = &files.inputs[range.input];
             // A task is told one set of folders for a whole block.
-            let first = reading.block.segments.first().map(|segment| &files.inputs[segment.input]);
+            let first =
+                lane_block.block.segments.first().map(|segment| &files.inputs[segment.input]);
             if first.is_some_and(|first| first.folders != input.folders) {
                 break;
             }
             let finished = self
-                .fill_from(range, files, frames, reading)
+                .fill_from(range, files, frames, lane_block)
                 .map_err(|error| input.failure(error))?;
             self.is_mid_range = !finished;
             if !finished {
                 break;
             }
             self.ranges.pop_front();
-            if !files.rules.salvage && !reading.block.damage.is_empty() {
+            if !files.rules.salvage && !lane_block.block.damage.is_empty() {
                 break;
             }
         }
@@ -202,13 +204,13 @@ impl Lane {
         range: FileRange,
         files: &SharedInputs,
         frames: usize,
-        reading: &mut LaneBlock,
+        lane_block: &mut LaneBlock,
     ) -> io::Result<bool> {
         if range.is_guess {
             if !files.container_of(range.input)?.is_seekable() {
                 return Ok(true);
             }
-            reading.guess = Some(Guess { range, first_record_at: None });
+            lane_block.guess = Some(Guess { range, first_record_at: None });
         }
         let OpenInput { reader, is_seekable, .. } = match self.open.take() {
             Some(open) if self.is_mid_range => self.open.insert(open),
@@ -219,15 +221,15 @@ impl Lane {
             }
             _ => self.open.insert(files.open(range)?),
         };
-        if range.is_guess && !reader.guess_start(&mut reading.block)? {
+        if range.is_guess && !reader.guess_start(&mut lane_block.block)? {
             return Ok(true);
         }
         let first_record_at = reader.cursor().offset;
-        // A range of a seekable file was planned to make one block, give or take a record.
+        // A lane with a guessed start gets only one block. The doubled quota lets its range fit.
         let bytes = files.block_bytes.saturating_mul(if *is_seekable { 2 } else { 1 });
-        let finished = reader.fill(&mut reading.block, BlockQuota { bytes, frames })?;
-        reading.exit = Some(reader.cursor());
-        if let Some(guess) = reading.guess.as_mut().filter(|_| finished) {
+        let finished = reader.fill(&mut lane_block.block, BlockQuota { bytes, frames })?;
+        lane_block.exit = Some(reader.cursor());
+        if let Some(guess) = lane_block.guess.as_mut().filter(|_| finished) {
             guess.first_record_at = Some(first_record_at);
         }
         Ok(finished)
@@ -253,7 +255,8 @@ impl SharedInputs {
         let from_start = range.start.offset == 0 || !self.container_of(range.input)?.is_seekable();
         let position = if from_start { 0 } else { range.start.offset };
         // The margin usually holds the rest of the last record, which saves a round trip.
-        let end = range.range_end.saturating_add(self.block_bytes as u64 / 32).min(input.size);
+        let end =
+            range.end_if_seekable.saturating_add(self.block_bytes as u64 / 32).min(input.size);
         let expected = end.saturating_sub(position);
         let stored = StoredBytes::open(input, position, expected, self.bytes_read.clone())?;
         let capacity = expected.clamp(Container::HEAD_BYTES as u64, 64 << 10);
@@ -274,7 +277,7 @@ impl SharedInputs {
 
 impl FileRange {
     fn extent(self, is_seekable: bool) -> Extent {
-        let end = if is_seekable { self.range_end } else { self.span_end };
+        let end = if is_seekable { self.end_if_seekable } else { self.end_if_sequential };
         Extent { input: self.input, start: self.start, end }
     }
 

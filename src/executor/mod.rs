@@ -32,7 +32,7 @@ use crate::source::{Input, Span};
 const REMOTE_THREADS: usize = 16;
 
 /// What a task made of consecutive records, and where each of them came from.
-pub(crate) struct Chunk<T> {
+pub(crate) struct TaskOutput<T> {
     pub output: T,
     pub places: Places,
 }
@@ -127,7 +127,7 @@ impl<T: Task> Execution<T> {
         })
     }
 
-    fn advance(&mut self) -> Result<Option<Chunk<T::Output>>> {
+    fn advance(&mut self) -> Result<Option<TaskOutput<T::Output>>> {
         if self.process != std::process::id() {
             return Err(Error::invalid(
                 "this iterator was started before a fork; start a new one in this process",
@@ -147,7 +147,7 @@ impl<T: Task> Execution<T> {
                     self.report(rejected.collect())?;
                     self.rows += frames.len() as u64;
                     if !frames.is_empty() {
-                        return Ok(Some(Chunk {
+                        return Ok(Some(TaskOutput {
                             output,
                             places: Places::new(self.origin.clone(), frames),
                         }));
@@ -221,7 +221,7 @@ impl<T: Task> Execution<T> {
         };
         match finished.reading.guess {
             None => self.accept(finished, 0)?,
-            Some(Guess { range, .. }) if self.cursor.offset >= range.range_end => {}
+            Some(Guess { range, .. }) if self.cursor.offset >= range.end_if_seekable => {}
             Some(Guess { first_record_at, .. }) if first_record_at == Some(self.cursor.offset) => {
                 self.accept(finished, self.cursor.record)?
             }
@@ -298,7 +298,7 @@ impl<T: Task> Execution<T> {
 }
 
 impl<T: Task> Iterator for Execution<T> {
-    type Item = Result<Chunk<T::Output>>;
+    type Item = Result<TaskOutput<T::Output>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         if self.is_over {

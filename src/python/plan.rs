@@ -229,12 +229,12 @@ impl PyReadPlan {
         streams::reader(py, self.run(py, watcher, ReadPlan::all_batches)?)
     }
 
-    fn all_batches_once<'py>(
+    fn all_batches_with_text_fallback<'py>(
         &self,
         py: Python<'py>,
         watcher: PyWatcher,
     ) -> PyResult<(Bound<'py, PyAny>, KeptError)> {
-        streams::reader(py, self.run(py, watcher, ReadPlan::all_batches_once)?)
+        streams::reader(py, self.run(py, watcher, ReadPlan::all_batches_with_text_fallback)?)
     }
 
     fn take<'py>(

@@ -13,7 +13,7 @@ use crate::common::memory::Memory;
 use crate::common::threads;
 use crate::executor::options::{OnError, ReadAhead, ReadOptions};
 use crate::executor::places::Places;
-use crate::executor::{Chunk, Task};
+use crate::executor::{Task, TaskOutput};
 use crate::payload::Decoder;
 use crate::payload::example::profile::{BlockProfile, FeatureProfile, Profile};
 use crate::payload::example::scan::scanner::{Scanner, Selection};
@@ -104,7 +104,7 @@ impl Reader {
         let read_ahead =
             if inference.infer_records.is_some() { ReadAhead::Sample } else { ReadAhead::Eager };
         for chunk in sample.execute(read_ahead, self.survey(inference, false))? {
-            let Chunk { output, places } = chunk?;
+            let TaskOutput { output, places } = chunk?;
             self.add_block(&mut profile, output, &places, inference)?;
         }
         Ok(profile)
@@ -202,7 +202,7 @@ impl Reader {
             expected_columns: self.expected_columns(inference)?,
         };
         for chunk in self.execute(ReadAhead::Eager, task)? {
-            let Chunk { output: (block, features), places } = chunk?;
+            let TaskOutput { output: (block, features), places } = chunk?;
             self.add_block(&mut profile, block, &places, inference)?;
             match (&mut blocks, features, places.spans().next()) {
                 (Some(blocks), Some(features), Some((input, _))) => {

@@ -13,7 +13,7 @@ use super::tasks::{Decode, Ignore};
 use crate::common::arrays;
 use crate::common::error::{Error, Result};
 use crate::executor::options::{ReadAhead, ReadOptions};
-use crate::executor::{self, Chunk, Execution, Task};
+use crate::executor::{self, Execution, Task, TaskOutput};
 use crate::payload::Decoder;
 use crate::source::{Input, Span};
 
@@ -110,7 +110,7 @@ impl Reader {
         let (inputs, full_schema) = (self.inputs.clone(), source_column.map(|_| schema.clone()));
         let mut rows_left = self.options.limit.unwrap_or(u64::MAX);
         let batches = self.execute(read_ahead, task)?.map(move |chunk| {
-            let Chunk { output: mut batch, places } = chunk?;
+            let TaskOutput { output: mut batch, places } = chunk?;
             if let Some(schema) = &full_schema {
                 let columns = [batch.columns(), &[origins(&inputs, places.spans())?]].concat();
                 batch = RecordBatch::try_new(schema.clone(), columns)?;

@@ -67,11 +67,11 @@ impl ReadPlan {
                 .doubtful_folders(given)
                 .is_empty()
                 .then(|| self.with_folders(given, &Profile::default())),
-            (_, None) => Some(SettledSpec::default()),
+            (Payload::Bytes, _) => Some(SettledSpec::default()),
             (_, Some(inference)) if self.trusts_description && inference.is_described_in_full() => {
                 Some(inference.settle(&Profile::default())?)
             }
-            _ => None,
+            (Payload::InferredExamples(_), _) => None,
         })
     }
 
@@ -84,7 +84,9 @@ impl ReadPlan {
         };
         let decoder = match *self.payload {
             Payload::Bytes => Decoder::Bytes,
-            _ => Decoder::Examples(Arc::new(ExampleDecoder::new(&spec, &options)?)),
+            Payload::Examples(_) | Payload::InferredExamples(_) => {
+                Decoder::Examples(Arc::new(ExampleDecoder::new(&spec, &options)?))
+            }
         };
         Ok(self.settled.get_or_init(|| Settled { spec, decoder }))
     }
@@ -236,25 +238,25 @@ impl ReadPlan {
         matches!(self.with_options(options).profile(), Err(Error::Data(error)) if error.kind == ErrorKind::Message)
     }
 
-    fn in_two_passes(&self) -> Result<Batches> {
+    fn settle_then_decode(&self) -> Result<Batches> {
         self.decoder()?;
         self.decode(&self.reader()?, ReadAhead::Eager)
     }
 
-    /// [`Self::all_batches`] for a caller that has not seen the schema, so that text which a dataset
-    /// describes can still become bytes. Only a look at every record tells whether it must.
-    pub fn all_batches_once(&self) -> Result<Batches> {
+    /// As [`Self::all_batches`], but if a feature that the dataset describes as text is not UTF-8, it
+    /// reads again with that feature as bytes. The result may then differ from [`Self::schema`].
+    pub fn all_batches_with_text_fallback(&self) -> Result<Batches> {
         if self.description().is_none() || !self.trusts_description {
             return self.all_batches();
         }
         let wary = Self { trusts_description: false, ..self.unsettled() };
         if self.options.on_error == OnError::Skip {
-            return wary.in_two_passes();
+            return wary.settle_then_decode();
         }
-        let batches = self.in_two_passes()?;
+        let batches = self.settle_then_decode()?;
         match (batches.schema(), batches.results().collect()) {
             (_, Err(Error::Data(error))) if error.kind == ErrorKind::Encoding => {
-                wary.in_two_passes()
+                wary.settle_then_decode()
             }
             (schema, batches) => Ok(Batches::held(schema, batches?)),
         }
@@ -272,7 +274,7 @@ impl ReadPlan {
             self.options.limit.is_none() && self.source_column.is_none() && !self.is_settled();
         let Some(inference) = self.inference().filter(|inference| is_whole && is_free(inference))
         else {
-            return self.in_two_passes();
+            return self.settle_then_decode();
         };
         let (spec, decoder, batches) = self.reader()?.infer_and_decode(&inference)?;
         let schema = decoder.schema();

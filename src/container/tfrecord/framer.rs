@@ -42,9 +42,9 @@ pub(super) struct Framer {
     carried: Vec<u8>,
     /// Damage whose end is still being looked for.
     lost: Option<Damage>,
-    /// The bytes of damaged frames that were checksummed and then searched for headers. Salvage
-    /// stops searching inside such frames once these far outnumber the bytes of the file.
-    searched_twice: u64,
+    /// The bytes of damaged frames that were checksummed and then searched for headers. Past four
+    /// times the offset so far, and 64 MiB more, salvage trusts such a frame's length, to stay linear.
+    rescanned_bytes: u64,
 }
 
 impl Framer {
@@ -58,7 +58,7 @@ impl Framer {
             end: extent.end,
             carried: Vec::new(),
             lost: None,
-            searched_twice: 0,
+            rescanned_bytes: 0,
         }
     }
 }
@@ -124,8 +124,8 @@ impl RecordReader for Framer {
             framing: FRAMING,
         };
         let finished = loop {
-            // The bytes after `at` are copied to the next block. Ending a block while they are the
-            // larger part would copy a long record again for each short one before it.
+            // The bytes after `at` are copied to the next block. So the block stays open while
+            // they outnumber those before `at`, or a long record would be copied again and again.
             let full = at >= quota.bytes && block.filled - at <= at.max(READ_SIZE);
             if self.lost.is_none() && self.cursor.offset >= self.end {
                 break Ok(true);
@@ -153,7 +153,8 @@ impl RecordReader for Framer {
 }
 
 impl Framer {
-    /// Takes the intact frames at `at`, or else deals with what is there. `None` is the end.
+    /// Takes the intact frames at `at`, reads more, or notes damage. Returns where to go on, or
+    /// `None` at the end.
     fn advance(
         &mut self,
         block: &mut Block,
@@ -285,9 +286,9 @@ impl Framer {
             at + size == block.filled
         };
         if !lines_up {
-            self.searched_twice += length;
+            self.rescanned_bytes += length;
         }
-        let over_budget = self.searched_twice > 4 * self.cursor.offset + (64 << 20) + length;
+        let over_budget = self.rescanned_bytes > 4 * self.cursor.offset + (64 << 20) + length;
         Ok((lines_up || over_budget && at + size <= block.filled).then_some(size))
     }
 
@@ -298,6 +299,7 @@ impl Framer {
             None if block.filled - at >= HEADER => return Ok(Some(block.filled - (HEADER - 1))),
             None if self.read_until(block, at + HEADER)? => return Ok(Some(at)),
             None if matches!(self.stream, Stream::Broken(_)) => {
+                // The decompressor may resume at its next member or block.
                 self.stream = Stream::Open;
                 return Ok(Some(block.filled));
             }

@@ -45,19 +45,20 @@ fn load(bytes: &[u8]) -> (__m512i, u64) {
     (chunk, !_mm512_movepi8_mask(chunk) & present)
 }
 
-/// The last byte must end a varint.
+/// Counts varints, or returns `None` if one has more than 64 bits. The last byte must end a varint.
 #[target_feature(enable = "avx512bw,bmi2,lzcnt,popcnt")]
 pub(super) fn count(bytes: &[u8]) -> Option<usize> {
-    let (mut total, mut overflows, mut before) = (0, 0, 0);
+    let (mut total, mut overflows, mut earlier_continuations) = (0, 0, 0);
     // Counting moves on by 64 bytes whatever they hold, so no load waits for the one before it.
     for step in bytes.chunks(64) {
         crate::common::memory::prefetch(step.as_ptr().wrapping_add(512));
         let (chunk, ends) = load(step);
         // A varint's tenth byte may only be 0 or 1. Its first nine may lie in the step before, so
         // the flags of that step's last nine bytes are shifted in.
-        let tenths = tenth_bytes(!ends) | tenth_bytes(!ends << 9 | before >> 55) >> 9;
+        let tenths =
+            tenth_bytes(!ends) | tenth_bytes(!ends << 9 | earlier_continuations >> 55) >> 9;
         overflows |= tenths & _mm512_cmpgt_epu8_mask(chunk, _mm512_set1_epi8(1));
-        (total, before) = (total + ends.count_ones() as usize, !ends);
+        (total, earlier_continuations) = (total + ends.count_ones() as usize, !ends);
     }
     (overflows == 0).then_some(total)
 }
@@ -107,9 +108,12 @@ pub(super) fn decode(mut bytes: &[u8], out: &mut [i64]) -> usize {
                     indices,
                     digits,
                 );
+                // The weights 1 and 128 join two groups of 7 bits into 14.
                 _mm512_maddubs_epi16(_mm512_set1_epi16(0x8001_u16 as i16), own)
             };
             let indices = _mm512_add_epi8(_mm512_permutexvar_epi8(chosen, firsts), byte_in_lane);
+            // The weights 1 and 2^14 join those into 28 bits. Shifts then join both halves, and
+            // bytes 9 and 10.
             let halves = _mm512_madd_epi16(pairs(indices), _mm512_set1_epi32(0x4000_0001));
             let low = _mm512_maskz_mov_epi32(0x5555, halves);
             let middle = _mm512_slli_epi64::<28>(_mm512_srli_epi64::<32>(halves));

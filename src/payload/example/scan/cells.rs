@@ -248,7 +248,7 @@ pub(crate) struct Slot {
     pub kinds: [Cells; 3],
     pub(super) key_bytes: KeyBytes<Box<[u8]>>,
     /// One more than the last record that had this key.
-    pub(super) stamp: u32,
+    pub(super) last_record_plus_one: u32,
     /// The first record in which it had no kind.
     pub(super) kindless_from: Option<u32>,
     /// For a feature list: a cell for each record, whose values are the steps.
@@ -268,7 +268,7 @@ impl Slot {
             _padding: [0; _],
             kinds,
             key_bytes,
-            stamp: 0,
+            last_record_plus_one: 0,
             kindless_from: None,
             lists: Vec::new(),
             key,
@@ -282,7 +282,7 @@ impl Slot {
 
     /// Whether any of the scanned records may have this key.
     pub fn is_used(&self) -> bool {
-        self.stamp > 0
+        self.last_record_plus_one > 0
     }
 
     pub fn steps(&self) -> u32 {
@@ -317,7 +317,7 @@ impl Slot {
     }
 
     pub(super) fn clear(&mut self) {
-        if std::mem::take(&mut self.stamp) > 0 {
+        if std::mem::take(&mut self.last_record_plus_one) > 0 {
             self.kinds.iter_mut().for_each(Cells::clear);
             self.lists.clear();
             self.kindless_from = None;

@@ -69,7 +69,7 @@ fn has_a_feature(record: &[u8]) -> bool {
 fn add_entry(slot: &mut Slot, record: &Record, entry: &[u8]) {
     // The scanner, or an earlier entry with the same key, may have filed something for this record.
     slot.forget(record.index);
-    slot.stamp = record.index + 1;
+    slot.last_record_plus_one = record.index + 1;
     if slot.key.is_list {
         let mut step = slot.steps();
         for feature in delimited(entry, 2).flat_map(|list| delimited(list, 1)) {
@@ -82,7 +82,7 @@ fn add_entry(slot: &mut Slot, record: &Record, entry: &[u8]) {
     }
 }
 
-/// Files the `Feature` that is all of `parts` merged, and says whether it has a kind.
+/// Stores the `Feature` that is all of `parts` merged, and says whether it has a kind.
 fn add_feature<'a>(
     slot: &mut Slot,
     row: u32,

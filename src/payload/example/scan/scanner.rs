@@ -180,7 +180,7 @@ impl Scanner {
         let value = contents(record.bytes, FIELD_2, key_end, end)?;
         let key = KeyBytes::in_place(part(record.window(key), 0), &record.bytes[key..key_end]);
         let Some(slot) = self.slot(&key, is_list).ok()? else { return Some(end) };
-        if std::mem::replace(&mut slot.stamp, record.index + 1) == record.index + 1 {
+        if std::mem::replace(&mut slot.last_record_plus_one, record.index + 1) == record.index + 1 {
             return None;
         }
         match is_list {

@@ -11,7 +11,7 @@
 //! one comparison with a row of a table checks three nested messages, and the same row says how to
 //! count the values. No branch depends on the kind or the length, which the processor cannot predict.
 //!
-//! The invariant is that these loops file a feature whole or not at all. At anything else, or where
+//! The invariant is that these loops store a feature whole or not at all. At anything else, or where
 //! a vector would have to grow, they stop and return where that feature starts, and the general
 //! code in `values` takes it. They read from windows of a fixed size, so they need no bounds checks,
 //! and they call no function, so their state stays in registers.
@@ -37,10 +37,10 @@ struct Form {
     /// map entry and a step. All ones, which nothing matches, if no feature has this kind and length.
     header: u64,
     /// The number of values. For varints it is the number of bytes, from which `Candidate::count`
-    /// takes those that do not end one.
+    /// subtracts the continuation bytes.
     count: u8,
-    /// For varints, the top bit. If the chunk's last byte has it, its last varint is cut short.
-    cut: u8,
+    /// 0x80 for varints, else 0. If the chunk's last byte has that bit, its last varint is cut short.
+    continuation_mask: u8,
     kind: Kind,
 }
 
@@ -49,7 +49,13 @@ static FORMS: [[Form; 4]; LONGEST + 1] = {
     const fn header(field: u8, length: u8) -> u64 {
         u64::from_le_bytes([0, 0, 0, length + 4, field << 3 | 2, length + 2, FIELD_1, length])
     }
-    let none = Form { varint_bytes: [0; 2], header: u64::MAX, count: 0, cut: 0, kind: Kind::Bytes };
+    let none = Form {
+        varint_bytes: [0; 2],
+        header: u64::MAX,
+        count: 0,
+        continuation_mask: 0,
+        kind: Kind::Bytes,
+    };
     let (mut forms, mut length, mut bits) = ([[none; 4]; _], 0, 0_u128);
     while length <= LONGEST as u8 {
         let [_, bytes, floats, integers] = &mut forms[length as usize];
@@ -62,7 +68,7 @@ static FORMS: [[Form; 4]; LONGEST + 1] = {
             varint_bytes: [bits as u64, (bits >> 64) as u64],
             header: header(3, length),
             count: length,
-            cut: 0x80,
+            continuation_mask: 0x80,
             kind: Kind::Int64,
         };
         (length, bits) = (length + 1, bits << 8 | 1);
@@ -96,7 +102,7 @@ impl Candidate<'_> {
         // With fewer than nine continuing bytes, no varint can be too long. Nine are allowed only in
         // a chunk that is one varint of ten bytes, as a negative number is.
         let fits = continuing < 9 || self.length == 10 && last <= 1;
-        (last & form.cut == 0 && fits).then(|| u32::from(form.count) - continuing)
+        (last & form.continuation_mask == 0 && fits).then(|| u32::from(form.count) - continuing)
     }
 
     #[inline(always)]
@@ -105,13 +111,13 @@ impl Candidate<'_> {
     }
 
     #[inline(always)]
-    fn file(&self, slot: &mut Slot, row: u32) -> Option<()> {
+    fn store_in(&self, slot: &mut Slot, row: u32) -> Option<()> {
         let form = self.form(usize::from(self.bytes[2] >> 3) % 4)?;
         self.add_to(slot.of(form.kind), row, self.count(form)?)
     }
 }
 
-/// Files the `Feature` field with this `tag` that spans from `at` to `end`, if it is short.
+/// Stores the `Feature` field with this `tag` that spans from `at` to `end`, if it is short.
 #[inline(always)]
 pub(super) fn feature(
     slot: &mut Slot,
@@ -122,7 +128,7 @@ pub(super) fn feature(
     end: usize,
 ) -> Option<()> {
     let length = end.checked_sub(at + HEADER).filter(|&length| length <= LONGEST)?;
-    Candidate { bytes: part(record.window(at), 0), tag, length }.file(slot, row)
+    Candidate { bytes: part(record.window(at), 0), tag, length }.store_in(slot, row)
 }
 
 /// The lengths of the key and of the chunk, if a map entry that starts so may be short.
@@ -133,7 +139,7 @@ pub(super) fn entry_lengths(header: &[u8; 4]) -> Option<(usize, usize)> {
     (usize::from(key) <= SHORT_KEY && length <= LONGEST).then_some((key.into(), length))
 }
 
-/// Files map entries from `at` on. With `skips_others`, it steps over those with unknown keys.
+/// Stores map entries from `at` on. With `skips_others`, it steps over those with unknown keys.
 #[inline(never)]
 pub(super) fn entries(
     index: &KeyIndex,
@@ -147,11 +153,13 @@ pub(super) fn entries(
         let (key, length) = entry_lengths(part(window, 0))?;
         let value = Candidate { bytes: part(window, 4 + key), tag: FIELD_2, length };
         match index.find(&KeyBytes::in_place(part(window, 4), &window[4..4 + key]), slots) {
-            Some(slot) if slots[slot].stamp == record.index + 1 => return None,
+            // The record has this key twice, which is left to the fallback.
+            Some(slot) if slots[slot].last_record_plus_one == record.index + 1 => return None,
             Some(slot) => {
-                value.file(&mut slots[slot], record.index)?;
-                slots[slot].stamp = record.index + 1;
+                value.store_in(&mut slots[slot], record.index)?;
+                slots[slot].last_record_plus_one = record.index + 1;
             }
+            // An unwanted key is stepped over once its value's tag and length are seen to fit.
             None if skips_others && value.bytes[..2] == [FIELD_2, length as u8 + 4] => {}
             None => return None,
         }
@@ -159,7 +167,7 @@ pub(super) fn entries(
     })
 }
 
-/// Files the steps of a feature list from `at` on, while they are of one kind. `step` counts them.
+/// Stores the steps of a feature list from `at` on, while they are of one kind. `step` counts them.
 pub(super) fn steps(
     slot: &mut Slot,
     step: &mut u32,

@@ -1,4 +1,4 @@
-//! Files the value of one map entry, whatever its size. As in `scanner`, `None` means not recognised.
+//! Stores the value of one map entry, whatever its size. As in `scanner`, `None` means not recognised.
 
 use super::cells::{Cells, Slot};
 use super::record::{Record, part};

@@ -245,5 +245,5 @@ impl Runs {
 }
 
 pub(super) fn push_varint(bytes: &mut Vec<u8>, value: usize) {
-    prost::encoding::encode_varint(value as u64, bytes);
+    crate::wire::protobuf::write_varint(value as u64, bytes);
 }
