@@ -4,12 +4,12 @@ use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use prost::Message;
-use tfarrow::Inference;
 use tfarrow::container::tfrecord::checksum;
 use tfarrow::ops::OpOptions;
 use tfarrow::ops::parse::{Parser, infer};
 use tfarrow::wire::example::{Feature, FeatureEntry, Features, Int64List, SequenceExample, Values};
 use tfarrow::wire::varint;
+use tfarrow::{Inference, SimdLevel};
 
 fn scrambled(index: u64) -> u64 {
     (index + 1)
@@ -44,14 +44,14 @@ fn varints(criterion: &mut Criterion) {
         }
         .encode_to_vec();
         let (packed, mut out) = (&message[4..], vec![0; COUNT]);
-        group.bench_function(format!("chosen/{bits} bits"), |bencher| {
-            bencher.iter(|| (varint::count(packed), varint::decode(packed, &mut out)))
-        });
-        group.bench_function(format!("portable/{bits} bits"), |bencher| {
-            bencher.iter(|| {
-                (varint::portable::count(packed), varint::portable::decode(packed, &mut out))
-            })
-        });
+        for (name, level) in SimdLevel::NAMED {
+            let Some(simd) = level.detect() else { continue };
+            group.bench_function(format!("{name}/{bits} bits"), |bencher| {
+                bencher.iter(|| {
+                    (varint::count_with(simd, packed), varint::decode_with(simd, packed, &mut out))
+                })
+            });
+        }
         group.bench_function(format!("prost/{bits} bits"), |bencher| {
             bencher.iter(|| Int64List::decode(&message[..]))
         });

@@ -56,6 +56,7 @@ pub use common::error::{DataError, Error, ErrorKind, Place, Result};
 pub use common::limits::Limits;
 pub use common::literal::Literal;
 pub use common::names::name_of;
+pub use common::simd::{Level as SimdLevel, Simd};
 pub use executor::options::{Observer, OnError, ReadOptions, Skipped};
 pub use payload::example::{Basis, DecoderOptions, ExampleDecoder, Inference, Mixed, SettledSpec};
 pub use payload::{Decoder, Payload};

@@ -8,5 +8,6 @@ pub(crate) mod limits;
 pub(crate) mod literal;
 pub(crate) mod memory;
 pub mod names;
+pub(crate) mod simd;
 pub(crate) mod text;
 pub(crate) mod threads;

@@ -18,22 +18,8 @@
 //! the varints that end within its 64 bytes, and the next step begins after the last of them.
 
 use std::arch::x86_64::*;
-use std::sync::LazyLock;
 
 use super::portable::tenth_bytes;
-
-#[inline]
-pub(super) fn is_available() -> bool {
-    static FOUND: LazyLock<bool> = LazyLock::new(|| {
-        is_x86_feature_detected!("avx512bw")
-            && is_x86_feature_detected!("avx512vbmi")
-            && is_x86_feature_detected!("avx512vbmi2")
-            && is_x86_feature_detected!("bmi2")
-            && is_x86_feature_detected!("lzcnt")
-            && is_x86_feature_detected!("popcnt")
-    });
-    *FOUND
-}
 
 /// Up to 64 bytes, and one bit for each of them at which a varint ends.
 #[inline]
@@ -53,10 +39,8 @@ pub(super) fn count(bytes: &[u8]) -> Option<usize> {
     for step in bytes.chunks(64) {
         crate::common::memory::prefetch(step.as_ptr().wrapping_add(512));
         let (chunk, ends) = load(step);
-        // A varint's tenth byte may only be 0 or 1. Its first nine may lie in the step before, so
-        // the flags of that step's last nine bytes are shifted in.
-        let tenths =
-            tenth_bytes(!ends) | tenth_bytes(!ends << 9 | earlier_continuations >> 55) >> 9;
+        // A varint's tenth byte may only be 0 or 1.
+        let tenths = tenth_bytes(!ends, earlier_continuations);
         overflows |= tenths & _mm512_cmpgt_epu8_mask(chunk, _mm512_set1_epi8(1));
         (total, earlier_continuations) = (total + ends.count_ones() as usize, !ends);
     }
