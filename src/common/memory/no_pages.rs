@@ -7,6 +7,8 @@ impl Pages {
         None
     }
 
+    pub fn populate(&self, _: std::ops::Range<usize>) {}
+
     pub fn is_cold(&self) -> bool {
         match *self {}
     }

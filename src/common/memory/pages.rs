@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
@@ -41,6 +42,8 @@ pub(super) struct Pages {
     map: Option<MmapRaw>,
     /// Not in the processor's cache. Fresh pages will be, as the system zeroes them on first use.
     is_cold: bool,
+    /// Not used before, so the system has yet to provide them.
+    is_fresh: bool,
 }
 
 impl Pages {
@@ -53,8 +56,18 @@ impl Pages {
             // Rounded, so that a last page is huge only if much of it is used.
             let huge = (size + HUGE_PAGE * 5 / 8) / HUGE_PAGE * HUGE_PAGE;
             let _ = map.advise_range(Advice::HugePage, map.as_ptr().align_offset(HUGE_PAGE), huge);
-            Some(Self { map: Some(map), is_cold: false })
+            Some(Self { map: Some(map), is_cold: false, is_fresh: true })
         })
+    }
+
+    /// Maps these bytes in one call. Where there are no huge pages, that saves a fault for each 4 KiB.
+    pub fn populate(&self, bytes: Range<usize>) {
+        if let Some(map) = self.map.as_ref().filter(|_| self.is_fresh) {
+            let (skipped, end) =
+                (map.as_ptr().align_offset(HUGE_PAGE), bytes.end.min(self.extent().1));
+            let _ =
+                map.advise_range(Advice::PopulateWrite, skipped + bytes.start, end - bytes.start);
+        }
     }
 
     pub fn is_cold(&self) -> bool {
@@ -109,8 +122,11 @@ fn reuse(size: usize) -> Option<Pages> {
     if let Some((&key, _)) = fitting.filter(|(key, _)| key.0 <= size + size / 4) {
         let (is_cold, mut map) = (idle.bytes() >= CACHE, idle.runs.remove(&key)?);
         drop(idle);
-        return advise_unused(&mut map, libc::MADV_KEEPONFORK)
-            .then(|| Pages { map: Some(map), is_cold });
+        return advise_unused(&mut map, libc::MADV_KEEPONFORK).then(|| Pages {
+            map: Some(map),
+            is_cold,
+            is_fresh: false,
+        });
     }
     let (mut released, mut bytes) = (Vec::new(), 0);
     while bytes < size

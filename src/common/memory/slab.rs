@@ -7,9 +7,13 @@ use arrow_buffer::Buffer;
 
 use super::pages::Pages;
 
+/// Small enough that the pages are still in the cache when they are filled.
+const POPULATE_STEP: usize = 256 << 10;
+
 pub(crate) struct Slab {
     pages: Arc<Pages>,
     used: usize,
+    populated: usize,
 }
 
 /// A range of a slab's pages that no other range overlaps.
@@ -21,13 +25,18 @@ pub(super) struct SlabRange {
 
 impl Slab {
     pub(super) fn new(size: usize) -> Option<Self> {
-        Some(Self { pages: Arc::new(Pages::new(size)?), used: 0 })
+        Some(Self { pages: Arc::new(Pages::new(size)?), used: 0, populated: 0 })
     }
 
     /// `None` if there is no room.
     pub(super) fn cut(&mut self, size: usize) -> Option<SlabRange> {
         let start = self.used.next_multiple_of(64);
         self.used = start.checked_add(size).filter(|&end| end <= self.pages.extent().1)?;
+        if self.used > self.populated {
+            let start =
+                std::mem::replace(&mut self.populated, self.used.next_multiple_of(POPULATE_STEP));
+            self.pages.populate(start..self.populated);
+        }
         Some(SlabRange { pages: self.pages.clone(), start, size })
     }
 }
