@@ -65,6 +65,34 @@ def read_pandas(
 
 
 def _to_numpy_frame(pd: Any, table: pa.Table, always_nullable: bool) -> pandas.DataFrame:
+    columns = zip(table.column_names, table.columns, strict=True)
+    lists = {name: column for name, column in columns if _holds_plain_lists(column)}
+    others = _other_columns(pd, table.drop_columns([*lists]), always_nullable)
+    if not lists:
+        return others
+    # One block for all, since pandas warns of a frame that has many.
+    cells = np.empty((len(lists), table.num_rows), object)
+    for row, column in zip(cells, lists.values(), strict=True):
+        start = 0
+        for chunk in column.chunks:
+            _native.fill_list_cells(row[start : (start := start + len(chunk))], chunk)
+    frame = pd.DataFrame(cells.T, columns=[*lists], dtype=object, copy=False)
+    return pd.concat([others, frame], axis=1)[table.column_names] if others.shape[1] else frame
+
+
+def _holds_plain_lists(column: pa.ChunkedArray) -> bool:
+    kind = _remembered.innermost(column.type)
+    if kind == column.type or pa.types.is_nested(kind) or pa.types.is_null(kind):
+        return False
+    for values in column.chunks:
+        while isinstance(values, pa.ListArray | pa.FixedSizeListArray):
+            values = values.values
+        if values.null_count:
+            return False
+    return True
+
+
+def _other_columns(pd: Any, table: pa.Table, always_nullable: bool) -> pandas.DataFrame:
     masked = {
         name: column
         for name, column in zip(table.column_names, table.columns, strict=True)

@@ -3,6 +3,7 @@
 mod callbacks;
 mod errors;
 mod inputs;
+mod list_cells;
 mod literals;
 mod numpy_arrays;
 mod objects;
@@ -25,6 +26,8 @@ mod _native {
     use super::callbacks::{finish_callbacks, forget_callbacks};
     #[pymodule_export]
     use super::inputs::{PyInput, look_into};
+    #[pymodule_export]
+    use super::list_cells::fill_list_cells;
     #[pymodule_export]
     use super::literals::{dtype_name, dtype_names, name_of, suggestion};
     #[pymodule_export]
@@ -51,4 +54,10 @@ mod _native {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
     const IS_DEBUG_BUILD: bool = cfg!(debug_assertions);
+
+    /// A cap that is misspelt must not pass for one that was obeyed.
+    #[pymodule_init]
+    fn check_environment(_: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        Ok(crate::Simd::from_environment().map(drop)?)
+    }
 }

@@ -5,7 +5,7 @@ use std::ptr;
 use arrow_buffer::Buffer;
 use arrow_data::ArrayData;
 use arrow_pyarrow::PyArrowType;
-use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API};
+use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -37,12 +37,26 @@ pub(super) fn dense(py: Python, Dense { shape, elements }: Dense) -> PyResult<Bo
     let Some(item_size) = elements.dtype.size() else { return objects(py, &[elements], &shape) };
     let descriptor = descriptor(py, elements.dtype)?;
     assert_eq!(shape.iter().product::<usize>() * item_size, elements.bytes.len());
-    let mut sizes: Vec<_> = shape.iter().map(|&size| size as npyffi::npy_intp).collect();
-    let data = elements.bytes.as_ptr().cast_mut().cast();
-    let owner = Bound::new(py, Owner(elements.bytes))?;
+    let data = elements.bytes.as_ptr().cast_mut();
+    let owner = Bound::new(py, Owner(elements.bytes))?.into_any();
+    let mut sizes: Vec<_> = shape.iter().map(|&size| size as npy_intp).collect();
     // SAFETY: `data` holds exactly the elements of the shape (asserted above) and lives as long as
-    // `owner`, which becomes the array's base. Rust never reads the buffer again, so the
-    // array may be written to. Both calls take over the references passed.
+    // `owner`. Rust never reads the buffer again.
+    unsafe { view(descriptor, &mut sizes, data, owner) }
+}
+
+/// A writable array of memory that is already there.
+///
+/// # Safety
+/// `data` must hold so many elements of that type for as long as `base` lives, for Python's use alone.
+pub(super) unsafe fn view<'py>(
+    descriptor: Bound<'py, PyArrayDescr>,
+    sizes: &mut [npy_intp],
+    data: *mut u8,
+    base: Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = base.py();
+    // SAFETY: the caller vouches for the memory. Both calls take over the references passed.
     unsafe {
         let class = npyffi::get_type_object(py, NpyTypes::PyArray_Type);
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
@@ -52,12 +66,12 @@ pub(super) fn dense(py: Python, Dense { shape, elements }: Dense) -> PyResult<Bo
             sizes.len() as i32,
             sizes.as_mut_ptr(),
             ptr::null_mut(),
-            data,
+            data.cast(),
             NPY_ARRAY_WRITEABLE,
             ptr::null_mut(),
         );
         let array = Bound::from_owned_ptr_or_err(py, array)?;
-        PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), owner.into_ptr());
+        PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), base.into_ptr());
         Ok(array)
     }
 }

@@ -162,3 +162,21 @@ def test_a_lazy_filter_may_call_python(put):
     is_odd = pl.col("n").map_elements(lambda n: n % 2 == 1, return_dtype=pl.Boolean)
     lazy = tfarrow.scan_polars(put(numbered(0, 6)))
     assert lazy.filter(is_odd).collect()["n"].to_list() == [1, 3, 5]
+
+
+def test_list_cells_are_those_that_pyarrow_makes(put):
+    steps = {"words": [["a", "é"], ["b"]], "pairs": [[1, 2], [3, 4]], "one": [0.5, 1.5]}
+    full = {"ints": [1, -2, 3], "id": 1, "vector": [0.5, 1.5], "blobs": [b"\xff", b""], "k": [1, 0]}
+    records = [sequence_example(full, steps), example(id=2, vector=[2.5, 3.5], ints=7)] * 3
+    paths = [put(frame(*records) * 4000, name) for name in "ab"]
+    options = {"overrides": {"k": tfarrow.RaggedFeature("bool")}}
+    ours, table = tfarrow.read_pandas(paths, **options), tfarrow.read_table(paths, **options)
+    theirs = table.to_pandas()
+    assert table["ints"].num_chunks > 1
+    assert ours.dtypes.equals(theirs.dtypes) and ours.index.equals(theirs.index)
+    assert repr(ours[::3999].to_dict("list")) == repr(theirs[::3999].to_dict("list"))
+    kept = ours["ints"][0]
+    kept[0] = 9
+    assert ours["ints"][2].tolist() == [1, -2, 3]
+    del ours
+    assert kept.tolist() == [9, -2, 3]

@@ -278,3 +278,14 @@ def test_an_abandoned_stream_may_be_collected_inside_a_call(file_of):
     """
     result = python(code, file_of(example(n=1)))
     assert (result.returncode, result.stdout) == (0, "1\n")
+
+
+@pytest.mark.parametrize("level", ["avx512", "avx2", "neon", "none", "sse"])
+def test_a_cap_on_vector_code_changes_no_value(level, file_of):
+    values = [(-3) ** (n % 40) for n in range(500)]
+    code = "import sys, tfarrow; print(tfarrow.read_table(sys.argv[1])['v'][0].as_py())"
+    result = python(code, file_of(example(v=values)), env={**os.environ, "TFARROW_SIMD": level})
+    if level == "sse":
+        assert "TFARROW_SIMD must be 'avx512' or" in result.stderr
+    else:
+        assert result.stdout == f"{values}\n"

@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import polars as pl
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
@@ -10,7 +11,7 @@ from pyarrow import fs
 import tfarrow
 from tfarrow import FixedLenFeature, FixedLenSequenceFeature, RawFeature, SparseFeature, Spec
 
-from support import ROOT, example, frame, numbers, sequence_example
+from support import ROOT, example, frame, sequence_example
 
 STORED = ROOT / "tests" / "stored"
 SPEC = Spec(
@@ -51,7 +52,8 @@ def test_the_resume_state_of_version_1(tmp_path):
     with pytest.raises(ValueError, match="options changed"):
         tfarrow.convert("in", "out/", resume=True, columns=["n"], **options)
     result = tfarrow.convert("in", "out/", resume=True, **options)
-    assert numbers(pq.read_table(tmp_path / "out")) == sorted([0, 1, 2] * 60)
+    # pyarrow 19.0.0 cannot read the Parquet that version 1 left.
+    assert pl.read_parquet(tmp_path / "out/*.parquet")["n"].to_list() == sorted([0, 1, 2] * 60)
     assert (tmp_path / result.files[0]).read_bytes() == (
         STORED / "resume-1/.0-0.waiting"
     ).read_bytes()
@@ -61,6 +63,9 @@ def test_the_resume_state_of_version_1(tmp_path):
 def test_units_of_version_1_with_another_schema_are_converted_again(tmp_path):
     options = write_inputs(tmp_path)
     work = shutil.copytree(STORED / "resume-1", tmp_path / "out/_unfinished")
-    pq.write_table(pq.read_table(work / ".0-0.waiting").select(["n"]), work / ".0-0.waiting")
+    pq.write_table(
+        pl.read_parquet((work / ".0-0.waiting").read_bytes(), columns=["n"]).to_arrow(),
+        work / ".0-0.waiting",
+    )
     tfarrow.convert("in", "out/", resume=True, **options)
     assert pq.read_table(tmp_path / "out")["pad"].to_pylist() == ["x" * 1000] * 180
