@@ -15,21 +15,24 @@ import tfarrow
 
 import ops
 import workloads
+from first_call import first_call
 from timing import batches, best_time, print_table
 
 SCRATCH = tempfile.TemporaryDirectory()
 
 
 def read(name, workload):
-    features, lists = workload.spec(tfarrow)
-    files = workloads.files(name)
-    assert tfarrow.read_table(files).num_rows == workload.rows
+    assert tfarrow.read_table(workloads.files(name)).num_rows == workload.rows
     return {
-        "with a spec": best_time(
-            lambda: tfarrow.read_table(files, features, sequence_features=lists)
-        ),
-        "no spec": best_time(lambda: tfarrow.read_table(files)),
+        "with a spec": first_call("with a spec", name),
+        "no spec": first_call("no spec", name),
+        "AVX2": first_call("with a spec", name, simd="avx2"),
+        "no huge pages": first_call("with a spec", name, huge_pages=False),
     }
+
+
+def pandas(name, _workload):
+    return {"tfarrow": first_call("pandas", name), "AVX2": first_call("pandas", name, simd="avx2")}
 
 
 def parse(name, workload):
@@ -61,12 +64,11 @@ def best_writing_time(write, path):
 
 
 def convert(name, _workload):
-    path, sizes = Path(SCRATCH.name, "out.parquet"), []
+    path = Path(SCRATCH.name, "out.parquet")
     return {
-        "tfarrow": best_writing_time(
-            lambda: sizes.append(tfarrow.convert(workloads.files(name), path).bytes), path
-        ),
-        "size": sizes[0],
+        "tfarrow": first_call("convert", name),
+        "AVX2": first_call("convert", name, simd="avx2"),
+        "size": tfarrow.convert(workloads.files(name), path, overwrite=True).bytes,
     }
 
 
@@ -79,7 +81,7 @@ def write(name, workload):
     }
 
 
-JOBS = {"read": read, "parse": parse, "convert": convert, "write": write}
+JOBS = {"read": read, "pandas": pandas, "parse": parse, "convert": convert, "write": write}
 
 
 def compare(job, sizes, ask_peers):

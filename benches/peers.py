@@ -88,6 +88,17 @@ def read(name, workload):
     }
 
 
+def pandas(name, workload):
+    def run(size):
+        return pa.Table.from_batches(list(bsl_batches(name, size))).flatten().to_pandas()
+
+    return {
+        "tfx-bsl": min(
+            best_time(lambda size=size: run(size), least=2) for size in workload.batch_sizes
+        )
+    }
+
+
 def parse(name, workload):
     function = tf.function(parser(workload), input_signature=[tf.TensorSpec([None], tf.string)])
     held = (list(records(name, size)) for size in workload.batch_sizes)
@@ -169,7 +180,11 @@ for line in sys.stdin:
     if job == "ops":
         result = ops.times(tf.io, tf.strings.to_number, tf.as_dtype, tf.constant)
     else:
-        result = {"read": read, "parse": parse, "convert": convert, "write": write}[job](
-            name, workloads.WORKLOADS[name]
-        )
+        result = {
+            "read": read,
+            "pandas": pandas,
+            "parse": parse,
+            "convert": convert,
+            "write": write,
+        }[job](name, workloads.WORKLOADS[name])
     print(json.dumps(result), flush=True)
