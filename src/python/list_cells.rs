@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 
 use super::numpy_arrays::{dense, view};
 use crate::common::arrays::Lists;
+use crate::common::error::Error;
 use crate::spec::DType;
 use crate::wire::elements::{Dense, Elements};
 
@@ -26,7 +27,7 @@ pub(super) fn fill_list_cells(
 
 fn fill(py: Python, cells: &mut [Py<PyAny>], lists: &ArrayRef) -> PyResult<()> {
     py.check_signals()?;
-    let lists = Lists::of(lists).map_err(crate::Error::from)?;
+    let lists = Lists::of(lists).map_err(Error::from)?;
     let flat = flat(py, &lists.values)?.cast_into::<PyUntypedArray>()?;
     let (descriptor, length) = (flat.dtype(), flat.len());
     let item_size = descriptor.itemsize();

@@ -58,6 +58,6 @@ mod _native {
     /// A cap that is misspelt must not pass for one that was obeyed.
     #[pymodule_init]
     fn check_environment(_: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
-        Ok(crate::Simd::from_environment().map(drop)?)
+        Ok(crate::common::simd::Simd::from_environment().map(drop)?)
     }
 }

@@ -146,6 +146,13 @@ impl ReadPlan {
             Some(spec) if matches!(spec.basis, Basis::Inferred | Basis::Guessed) => {
                 self.assume_spec(spec.clone())
             }
+            // The wider plan may have looked at more files than this one has.
+            Some(SettledSpec { folder_keys, .. })
+                if let Payload::Examples(given) = &*self.payload =>
+            {
+                let own = self.with_folders(given, &Profile::default());
+                self.assume_spec(SettledSpec { folder_keys: folder_keys.clone(), ..own })
+            }
             Some(_) => self.check(),
             None => Ok(()),
         }

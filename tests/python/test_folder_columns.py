@@ -121,7 +121,7 @@ def test_the_records_own_key_is_the_column(put, tmp_path):
         {"k": FixedLenFeature([], str, nullable=True)},
     ):
         given = tfarrow.dataset(tmp_path / "in", spec)
-        assert given.shard(0, 2).head(1)["k"].to_pylist() == [None]
+        assert given.shard(0, 2).select(["k"]).head(1)["k"].to_pylist() == [None]
         assert given.to_table()["k"][-2:].to_pylist() == [None, "own"]
     required = tfarrow.read_table(tmp_path / "in", {"k": FixedLenFeature([], str)})
     assert required["k"][-2:].to_pylist() == ["folder", "own"]
