@@ -262,22 +262,23 @@ def test_a_full_disk_leaves_the_old_destination(put):
 
 def test_an_abandoned_stream_may_be_collected_inside_a_call(file_of):
     code = """
-        import gc, sys, pyarrow as pa, tfarrow
+        import gc, sys, tfarrow
 
         gc.disable()
-        cycle = [pa.RecordBatchReader.from_stream(tfarrow.dataset(sys.argv[1], on_error="skip"))]
-        cycle.append(cycle)
-        del cycle
+        try:
+            tfarrow.read_table(sys.argv[1], {"absent": tfarrow.FixedLenFeature([], int)})
+        except tfarrow.TFRecordError as error:
+            error.cycle = error  # Its traceback holds the stream.
 
         class Collects:
-            def __index__(self):
+            def __iter__(self):
                 gc.collect()
-                return 1
+                yield 1
 
-        print(tfarrow.read_table(sys.argv[1], threads=Collects()).num_rows)
+        print(tfarrow.FixedLenFeature(Collects(), int).shape)
     """
     result = python(code, file_of(example(n=1)))
-    assert (result.returncode, result.stdout) == (0, "1\n")
+    assert (result.returncode, result.stdout) == (0, "[1]\n")
 
 
 @pytest.mark.parametrize("level", ["avx512", "avx2", "neon", "none", "sse"])
