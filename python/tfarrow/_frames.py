@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from tfarrow import _native, _remembered
-from tfarrow._dataset import Dataset, table_of
+from tfarrow._dataset import Dataset
 from tfarrow._options import ReadOptions, takes
-from tfarrow._read import read_plan
+from tfarrow._read import read_plan, read_table
 from tfarrow._sources.opening import Source
 from tfarrow._spec.spec import SpecLike
 
@@ -55,7 +55,7 @@ def read_pandas(
         raise ValueError(
             f"dtype_backend must be 'numpy_nullable' or 'pyarrow', not {dtype_backend!r}"
         )
-    table = table_of(read_plan(source, features, options).all_batches_with_text_fallback)
+    table = read_table(source, features, **options)
     if dtype_backend == "pyarrow":
         frame = table.to_pandas(types_mapper=pd.ArrowDtype)
     else:
@@ -150,7 +150,7 @@ def read_polars(
 ) -> polars.DataFrame:
     """Reads TFRecord files into a polars frame. `source` and `features` are as for `dataset`."""
     _require_polars()
-    return _to_polars(table_of(read_plan(source, features, options).all_batches_with_text_fallback))
+    return _to_polars(read_table(source, features, **options))
 
 
 def _to_polars(data: pa.Table | pa.RecordBatch) -> polars.DataFrame:

@@ -30,7 +30,8 @@ def fields_of(frame: Any) -> list[pa.Field | None]:
     schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(frame.attrs[_SCHEMA])))
     by_name, names = dict(zip(schema.names, schema, strict=True)), [*frame.columns]
     followers = dict(zip(schema.names, schema.names[1:], strict=False))
-    gone = {name: sample for name, sample in frame.attrs[_SAMPLES].items() if name not in names}
+    present = set(names)
+    gone = {name: sample for name, sample in frame.attrs[_SAMPLES].items() if name not in present}
 
     def renamed(index: int) -> pa.Field | None:
         """pandas does not tell. A renamed column has the old values, or stands in the old place."""
