@@ -223,7 +223,9 @@ def test_the_hugging_face_hub(server):
         "HF_HUB_OFFLINE": "0",
         "HF_HUB_DISABLE_TELEMETRY": "1",
     }
-    result = python(code, env={**os.environ, **settings})
+    # The user's token, cache and timeouts are meant for the real hub.
+    others = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+    result = python(code, env=others | settings)
     assert result.stdout.split() == ["5", "4", "4", "6000"], result.stderr
     assert sum(server.control()[1]) < 1.2 * len(LARGE)
 
