@@ -233,19 +233,25 @@ def test_a_kill_leaves_the_old_destination(how, endless, put, tmp_path):
     assert [path.suffix for path in old.parent.glob(".*")] == [".partial"] * (how == signal.SIGKILL)
 
 
-def peak_memory(code, *arguments):
-    report = "\nprint(next(x.split()[1] for x in open('/proc/self/status') if 'VmHWM' in x))"
-    return int(python(f"import sys, tfarrow\n{code}{report}", *arguments).stdout)
-
-
-def test_a_record_in_an_unusual_layout_takes_no_more_memory(tmp_path):
+@pytest.mark.parametrize("key_is_first", [True, False])
+def test_a_record_of_tiny_values_takes_no_allocation_for_each(key_is_first, tmp_path):
+    """Such allocations would add 19 times the record's size to the 7 times that it needs."""
     key, value = field(1, b"v"), field(2, field(1, field(1, b"a") * 5_000_000))
-    peaks = []
-    for entry in (key + value, value + key):
-        tfarrow.write_records([field(1, field(1, entry))], tmp_path / "a", overwrite=True)
-        code = "assert len(tfarrow.read_table(sys.argv[1])['v'][0]) == 5_000_000"
-        peaks.append(peak_memory(code, tmp_path / "a"))
-    assert peaks[1] < 1.2 * peaks[0]
+    record = field(1, field(1, key + value if key_is_first else value + key))
+    tfarrow.write_records([record], tmp_path / "a")
+    # With more threads, the peak would depend on how their work happens to overlap.
+    code = """
+        import sys, tfarrow
+
+        def peak():
+            return next(int(x.split()[1]) << 10 for x in open("/proc/self/status") if "VmHWM" in x)
+
+        before = peak()
+        print(len(tfarrow.read_table(sys.argv[1], threads=1)["v"][0]), peak() - before)
+    """
+    values, growth = map(int, python(code, tmp_path / "a").stdout.split())
+    assert values == 5_000_000
+    assert growth < 14 * len(record)
 
 
 def test_a_full_disk_leaves_the_old_destination(put):
