@@ -100,14 +100,10 @@ def watched(start: Callable[[Watcher], Iterator[Any]]) -> Iterator[Any]:
         yield from start(watcher)
 
 
-def table_of(start: Callable[[Watcher], tuple[pa.RecordBatchReader, Any]]) -> pa.Table:
-    """All that the reader has. It raises our own errors, and warns of what was skipped."""
+def table_of(read: Callable[[Watcher], pa.Table]) -> pa.Table:
+    """With a warning of what was skipped."""
     with Watcher() as watcher:
-        reader, kept_error = start(watcher)
-        try:
-            return reader.read_all()
-        except (pa.ArrowException, OSError) as text:
-            raise kept_error.take() or text from None
+        return read(watcher)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, overload
 
 from tfarrow import _native
-from tfarrow._report import Watcher, table_of
+from tfarrow._report import Watcher
 
 type Row = dict[str, Any]
 _ROWS_AT_ONCE = 256
@@ -44,7 +44,7 @@ class Rows(Sequence[Row]):
     def __getitems__(self, indices: Iterable[int]) -> list[Row]:
         """These rows, in this order. It is much faster than asking for each."""
         positions = [*map(operator.index, indices)]
-        rows: list[Row] = table_of(lambda _: self._access.take(positions)).to_pylist()
+        rows: list[Row] = self._access.take(positions).to_pylist()
         return rows
 
     def __iter__(self) -> Iterator[Row]:

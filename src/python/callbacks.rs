@@ -2,17 +2,14 @@
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicIsize};
 use std::thread::{self, ThreadId};
-use std::time::Duration;
 
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{PyBytes, PyIterator};
+use pyo3::types::PyBytes;
 
 use super::errors::data_error;
+use super::gil::{try_with_gil, with_python};
 use crate::common::error::Result;
 use crate::executor::options::{Observer, Skipped};
 use crate::source::Source;
@@ -41,7 +38,7 @@ impl Observer for Watcher {
                 .as_ref()
                 .map_or(Ok(()), |target| target.call_method1(py, "poll", (bytes_read,)).map(drop))
         };
-        Ok(Python::try_attach(poll).unwrap_or(Ok(()))?)
+        Ok(try_with_gil(poll).unwrap_or(Ok(()))?)
     }
 
     fn begins(&self, pass: &str) -> Result<()> {
@@ -65,36 +62,6 @@ impl Observer for Watcher {
             })
         })?)
     }
-}
-
-static IS_EXITING: AtomicBool = AtomicBool::new(false);
-static CALLS_UNDER_WAY: AtomicIsize = AtomicIsize::new(0);
-
-pub(super) fn with_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> io::Result<T> {
-    CALLS_UNDER_WAY.fetch_add(1, SeqCst);
-    let result = if IS_EXITING.load(SeqCst) { None } else { Python::try_attach(call) };
-    CALLS_UNDER_WAY.fetch_sub(1, SeqCst);
-    result
-        .ok_or_else(|| io::Error::other("the interpreter is shutting down"))?
-        .map_err(io::Error::other)
-}
-
-/// For `atexit`. An interpreter that is shutting down kills any thread that is in a call to it, and
-/// that aborts the process if the thread is one of ours.
-#[pyfunction]
-pub(super) fn finish_callbacks(py: Python) -> PyResult<()> {
-    IS_EXITING.store(true, SeqCst);
-    while CALLS_UNDER_WAY.load(SeqCst) > 0 {
-        py.detach(|| thread::sleep(Duration::from_millis(5)));
-        py.check_signals()?;
-    }
-    Ok(())
-}
-
-/// For a forked child, which has none of the threads that were making calls.
-#[pyfunction]
-pub(super) fn forget_callbacks() {
-    CALLS_UNDER_WAY.store(0, SeqCst);
 }
 
 /// A remote file.
@@ -169,38 +136,5 @@ impl Write for PyFile {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// Gives items of `iterator` to `take` until that returns false or they end. The caller is detached.
-///
-/// The iterator is the user's, and may read one of our own streams through a library that releases
-/// the GIL. So it is advanced without PyO3, which would go on believing that it holds the GIL.
-pub(super) fn pull(
-    iterator: &Py<PyIterator>,
-    mut take: impl FnMut(Bound<PyAny>) -> PyResult<bool>,
-) -> PyResult<()> {
-    struct Gil(ffi::PyGILState_STATE);
-    impl Drop for Gil {
-        fn drop(&mut self) {
-            // SAFETY: this undoes the one `PyGILState_Ensure` below, on the same thread.
-            unsafe { ffi::PyGILState_Release(self.0) };
-        }
-    }
-    // SAFETY: this thread is inside a call from Python, so the interpreter is running.
-    let _gil = Gil(unsafe { ffi::PyGILState_Ensure() });
-    loop {
-        // SAFETY: the GIL is held, and `iterator` keeps an iterator alive.
-        let item = unsafe { ffi::PyIter_Next(iterator.as_ptr()) };
-        let goes_on = Python::attach(|py| {
-            // SAFETY: `PyIter_Next` returns a new reference or null.
-            match unsafe { Bound::from_owned_ptr_or_opt(py, item) } {
-                Some(item) => take(item),
-                None => PyErr::take(py).map_or(Ok(false), Err),
-            }
-        });
-        if !goes_on? {
-            return Ok(());
-        }
     }
 }

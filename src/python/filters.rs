@@ -12,7 +12,7 @@ use indexmap::IndexSet;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::callbacks::with_python;
+use super::gil::with_python;
 use crate::common::error::{Error, Result};
 use crate::read::{Filter, ReadPlan};
 

@@ -4,6 +4,7 @@ mod blob_cells;
 mod callbacks;
 mod errors;
 mod filters;
+mod gil;
 mod inputs;
 mod list_cells;
 mod literals;
@@ -29,9 +30,9 @@ mod _native {
     #[pymodule_export]
     use super::blob_cells::blob_cells;
     #[pymodule_export]
-    use super::callbacks::{finish_callbacks, forget_callbacks};
-    #[pymodule_export]
     use super::filters::expression_columns;
+    #[pymodule_export]
+    use super::gil::{finish_callbacks, forget_callbacks};
     #[pymodule_export]
     use super::inputs::{PyInput, look_into};
     #[pymodule_export]

@@ -15,7 +15,7 @@ use super::pickling::{pickled, unpickled};
 use super::reports::{self, PyProfile, PyStatistics};
 use super::rows::PyRowAccess;
 use super::specs::{PyDescription, PySpec};
-use super::streams::{self, KeptError, Stream};
+use super::streams::{self, Stream};
 use crate::common::error::{Error, Result};
 use crate::common::literal::Literal;
 use crate::executor::options::OnError;
@@ -248,9 +248,9 @@ impl PyReadPlan {
         n: Literal,
         sample_bytes: usize,
         watcher: PyWatcher,
-    ) -> PyResult<(Bound<'py, PyAny>, KeptError)> {
+    ) -> PyResult<Bound<'py, PyAny>> {
         let rows = n.size("n", 0)? as u64;
-        streams::reader(py, self.run(py, watcher, |plan| plan.head(rows, sample_bytes))?)
+        streams::table(py, self.run(py, watcher, |plan| plan.head(rows, sample_bytes))?)
     }
 
     fn ordered(
@@ -372,20 +372,16 @@ impl PyReadPlan {
         Ok((PyBytes::new(py, &bytes), counts))
     }
 
-    fn all_batches<'py>(
-        &self,
-        py: Python<'py>,
-        watcher: PyWatcher,
-    ) -> PyResult<(Bound<'py, PyAny>, KeptError)> {
-        streams::reader(py, self.run(py, watcher, ReadPlan::all_batches)?)
+    fn all_batches<'py>(&self, py: Python<'py>, watcher: PyWatcher) -> PyResult<Bound<'py, PyAny>> {
+        streams::table(py, self.run(py, watcher, ReadPlan::all_batches)?)
     }
 
     fn all_batches_with_text_fallback<'py>(
         &self,
         py: Python<'py>,
         watcher: PyWatcher,
-    ) -> PyResult<(Bound<'py, PyAny>, KeptError)> {
-        streams::reader(py, self.run(py, watcher, ReadPlan::all_batches_with_text_fallback)?)
+    ) -> PyResult<Bound<'py, PyAny>> {
+        streams::table(py, self.run(py, watcher, ReadPlan::all_batches_with_text_fallback)?)
     }
 
     fn row_access(&self, py: Python, watcher: PyWatcher) -> PyResult<PyRowAccess> {
@@ -400,7 +396,7 @@ impl PyReadPlan {
 
     /// A `pyarrow.RecordBatchReader`, which another library may pull from any thread.
     fn reader<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        Ok(streams::reader(py, self.run(py, None, ReadPlan::batches)?)?.0)
+        streams::reader(py, self.run(py, None, ReadPlan::batches)?)
     }
 
     fn arrow_batches(&self, py: Python, watcher: PyWatcher) -> PyResult<Stream> {
@@ -423,8 +419,8 @@ impl PyReadPlan {
         py: Python<'py>,
         runs: Vec<String>,
         watcher: PyWatcher,
-    ) -> PyResult<(Bound<'py, PyAny>, KeptError)> {
-        streams::reader(py, self.run(py, watcher, |plan| scalars::scalars(plan, runs))?)
+    ) -> PyResult<Bound<'py, PyAny>> {
+        streams::table(py, self.run(py, watcher, |plan| scalars::scalars(plan, runs))?)
     }
 
     fn parse<'py>(&self, serialized: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {

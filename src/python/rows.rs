@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use super::callbacks::Watcher;
 use super::options::seed_of;
 use super::pickling::pickled;
-use super::streams::{self, KeptError};
+use super::streams;
 use crate::common::error::Result;
 use crate::common::literal::Literal;
 use crate::read::{Batches, RowAccess};
@@ -18,9 +18,9 @@ impl PyRowAccess {
         &self,
         py: Python<'py>,
         work: impl FnOnce(&RowAccess) -> Result<Batches> + Send,
-    ) -> PyResult<(Bound<'py, PyAny>, KeptError)> {
+    ) -> PyResult<Bound<'py, PyAny>> {
         let rows = self.0.clone().with_observer(Watcher::new(None));
-        streams::reader(py, py.detach(|| work(&rows))?)
+        streams::table(py, py.detach(|| work(&rows))?)
     }
 }
 
@@ -36,11 +36,7 @@ impl PyRowAccess {
         py.detach(|| pickled(&self.0.index()))
     }
 
-    fn take<'py>(
-        &self,
-        py: Python<'py>,
-        indices: Literal,
-    ) -> PyResult<(Bound<'py, PyAny>, KeptError)> {
+    fn take<'py>(&self, py: Python<'py>, indices: Literal) -> PyResult<Bound<'py, PyAny>> {
         let positions = indices.list("indices", |index| match *index {
             Literal::Int(position) => Ok(position),
             _ => Err(index.mismatch("each of indices", "an integer")),
@@ -53,7 +49,7 @@ impl PyRowAccess {
         py: Python<'py>,
         n: Literal,
         seed: Literal,
-    ) -> PyResult<(Bound<'py, PyAny>, KeptError)> {
+    ) -> PyResult<Bound<'py, PyAny>> {
         let (count, seed) = (n.size("n", 0)? as u64, seed_of(&seed, "seed")?);
         self.read(py, |rows| rows.sample(count, seed))
     }

@@ -11,7 +11,7 @@ use arrow_array::{
     Array, ArrayRef, BinaryArray, RecordBatch, RecordBatchIterator, RecordBatchReader, StructArray,
 };
 use arrow_pyarrow::{IntoPyArrow, ToPyArrow};
-use arrow_schema::{ArrowError, Schema};
+use arrow_schema::{ArrowError, Schema, SchemaRef};
 use foldhash::HashMap;
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
@@ -19,6 +19,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString};
 
+use super::gil::{call_unattached, try_with_gil};
 use super::numpy_arrays;
 use crate::common::error::{Error, Result};
 use crate::common::threads::{guarded, lock};
@@ -27,59 +28,68 @@ use crate::sink::tensors::Tensor;
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// Only an error's text crosses the C stream interface, so the error itself waits here.
-#[pyclass(frozen, skip_from_py_object, module = "tfarrow._native")]
-#[derive(Clone, Default)]
-pub(super) struct KeptError(Arc<Mutex<Option<Error>>>);
-
-#[pymethods]
-impl KeptError {
-    /// The error that ended the stream, if one did.
-    fn take(&self) -> Option<PyErr> {
-        lock(&self.0).take().map(PyErr::from)
-    }
-}
-
 /// pyarrow frees a reader with the GIL released, and the garbage collector can make it do so inside
 /// any call of ours, where PyO3 believes that it holds the GIL. On a new thread PyO3 knows better,
 /// and puts off freeing the Python objects.
 struct DroppedElsewhere<T: Send + 'static>(Option<T>);
 
-impl<T: Send + 'static> DroppedElsewhere<T> {
-    fn take(&mut self) -> Option<T> {
-        self.0.take()
-    }
-}
-
 impl<T: Send + 'static> Drop for DroppedElsewhere<T> {
     fn drop(&mut self) {
         // If no thread can be started, the value is leaked.
-        let Some(value) = self.take().map(ManuallyDrop::new) else { return };
+        let Some(value) = self.0.take().map(ManuallyDrop::new) else { return };
         let thread = thread::Builder::new().spawn(|| drop(ManuallyDrop::into_inner(value)));
         let _ = thread.map(thread::JoinHandle::join);
     }
 }
 
-/// A `pyarrow.RecordBatchReader`. Rust must not read from it: pyarrow would release the GIL behind
-/// PyO3's back, and then call the closure below.
-pub(super) fn reader(py: Python<'_>, batches: Batches) -> PyResult<(Object<'_>, KeptError)> {
-    let (schema, batches, kept) = (batches.schema(), batches.results(), KeptError::default());
-    let (mut state, mut failure) = (DroppedElsewhere(Some((batches, kept.clone()))), None);
-    // The error is repeated, so that a consumer which asks again does not see a clean end.
-    let next = move || {
-        if failure.is_none() {
-            let (batches, kept) = state.0.as_mut()?;
-            match guarded(|| batches.next().transpose()) {
-                Ok(Some(batch)) => return Some(Ok(batch)),
-                Ok(None) => drop(state.take()),
-                Err(error) => failure = Some(lock(&kept.0).insert(error).to_string()),
-            }
+/// A `pyarrow.RecordBatchReader` for another library, of a plan whose threads do not call Python.
+pub(super) fn reader(py: Python<'_>, batches: Batches) -> PyResult<Object<'_>> {
+    let (schema, mut state) = (batches.schema(), DroppedElsewhere(Some(batches.results())));
+    export(py, schema, move || {
+        let Some(batches) = state.0.as_mut() else { return Ok(None) };
+        let next = guarded(|| batches.next().transpose());
+        if let Ok(None) = next {
+            drop(DroppedElsewhere(state.0.take()));
         }
-        failure.clone().map(|text| Err(ArrowError::ExternalError(text.into())))
-    };
+        next.map_err(|error| match error {
+            // Such as Ctrl-C. Showing and freeing it take the GIL.
+            Error::External(inner) if inner.is::<PyErr>() => {
+                try_with_gil(|_| Error::External(inner).to_string()).unwrap_or_default()
+            }
+            own => own.to_string(),
+        })
+    })
+}
+
+/// A `pyarrow.Table`. pyarrow takes each batch without the GIL, while later ones are being decoded.
+pub(super) fn table(py: Python<'_>, batches: Batches) -> PyResult<Object<'_>> {
+    // Only an error's text crosses the C stream interface, so the error itself waits here.
+    let (schema, state) = (batches.schema(), Arc::new(Mutex::new((batches.results(), None))));
+    let lent = Arc::downgrade(&state);
+    let reader = export(py, schema, move || {
+        let state = lent.upgrade().ok_or("the table has been read")?;
+        let (batches, kept) = &mut *lock(&state);
+        guarded(|| batches.next().transpose()).map_err(|error| kept.insert(error).to_string())
+    })?;
+    let table = call_unattached(&reader.getattr(intern!(py, "read_all"))?);
+    table.map_err(|text| lock(&state).1.take().map_or(text, PyErr::from))
+}
+
+fn export(
+    py: Python<'_>,
+    schema: SchemaRef,
+    mut next: impl FnMut() -> Result<Option<RecordBatch>, String> + Send + 'static,
+) -> PyResult<Object<'_>> {
+    // The error is repeated, so that a consumer which asks again does not see a clean end.
+    let mut failure = None;
+    let items = std::iter::from_fn(move || {
+        let item = failure.take().map_or_else(&mut next, Err);
+        let item = item.inspect_err(|text| failure = Some(text.clone()));
+        item.map_err(|text| ArrowError::ExternalError(text.into())).transpose()
+    });
     let reader: Box<dyn RecordBatchReader + Send> =
-        Box::new(RecordBatchIterator::new(std::iter::from_fn(next), schema));
-    Ok((reader.into_pyarrow(py)?, kept))
+        Box::new(RecordBatchIterator::new(items, schema));
+    reader.into_pyarrow(py)
 }
 
 /// `schema` is that of `batch`. `ToPyArrow` would convert it again, which takes as long as the arrays.

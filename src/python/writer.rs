@@ -13,7 +13,8 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyIterator, PyMemoryView};
 
-use super::callbacks::{PyFile, Watcher, pull};
+use super::callbacks::{PyFile, Watcher};
+use super::gil::pull;
 use super::options::{PyWriteOptions, column_names, delimiter_of};
 use super::plan::PyReadPlan;
 use super::specs::PySpec;

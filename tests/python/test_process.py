@@ -290,6 +290,42 @@ def test_an_abandoned_stream_may_be_collected_inside_a_call(file_of):
     assert (result.returncode, result.stdout) == (0, "[1]\n")
 
 
+@pytest.mark.parametrize(
+    ("read", "expected"),
+    [
+        ("len(tfarrow.read_table(path, filter='n < 5', threads=1))", "2500"),
+        ("tfarrow.read_table(path, {'absent': tfarrow.FixedLenFeature([], int)})", "TFRecordError"),
+        ("sum(time.sleep(0.06) or len(batch) for batch in stream([path]))", "500000"),
+        ("signal.alarm(1) or stream([path] * 20_000).read_all()", "ArrowInvalid"),
+    ],
+    ids=["table", "error", "stream", "interrupted stream"],
+)
+def test_a_signal_handler_may_read_during_a_call(read, expected, endless):
+    code = f"""
+        import signal, sys, time, pyarrow as pa, tfarrow
+
+        path = sys.argv[1]
+
+        def stream(source):
+            return pa.RecordBatchReader.from_stream(tfarrow.dataset(source, {{}}, threads=1))
+
+        def handle(*_):
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
+            try:
+                print({read})
+            except Exception as error:
+                print(type(error).__name__)
+            sys.exit()
+
+        data = tfarrow.dataset([path] * 20_000)
+        signal.signal(signal.SIGALRM, handle)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        data.count_rows()
+    """
+    result = python(code, endless[0])
+    assert (result.returncode, result.stdout.strip()) == (0, expected), result.stderr
+
+
 @pytest.mark.parametrize("level", ["avx512", "avx2", "neon", "none", "sse"])
 def test_a_cap_on_vector_code_changes_no_value(level, file_of):
     values = [(-3) ** (n % 40) for n in range(500)]

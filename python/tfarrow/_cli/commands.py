@@ -29,7 +29,7 @@ from tfarrow._cli.options import (
 from tfarrow._cli.unknown import sketched_if_unknown
 from tfarrow._errors import TFRecordError, printable
 from tfarrow._read import open_plan, read_plan
-from tfarrow._report import SkipReport, Watcher, progress_bar, table_of
+from tfarrow._report import SkipReport, Watcher, progress_bar
 from tfarrow._write import convert as conversion
 
 
@@ -87,7 +87,7 @@ def head(
 
     def is_enough(start: Any) -> bool:
         plan = read_plan(start, features, options)
-        return bool(len(table_of(lambda _: plan.head(count, 0, None))) == count)
+        return bool(len(plan.head(count, 0, None)) == count)
 
     files: Any = source
     watcher = Watcher()
@@ -96,7 +96,7 @@ def head(
     plan = read_plan(files, features, options, allows_gaps=True)
     with sketched_if_unknown(plan, options, as_json):
         with watcher:
-            table = table_of(lambda _: plan.head(count, 0, watcher))
+            table = plan.head(count, 0, watcher)
         terminal.print_json(table.to_pylist()) if as_json else print_rows(table, rows.start)
 
 
