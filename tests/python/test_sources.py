@@ -211,7 +211,10 @@ def test_convert_refuses_a_directory_with_shards_missing(put, tmp_path):
     assert (caught.value.kind, out.exists()) == ("incomplete", False)
     for source, options in ((part.parent, {"on_error": "skip"}), (part.parent / "*", {})):
         with pytest.warns(tfarrow.TFRecordWarning, match="1 of the 2 shards"):
-            assert tfarrow.convert(source, out, overwrite=True, **options).rows == 1
+            result = tfarrow.convert(source, out, overwrite=True, **options)
+        # A glob names only what is there.
+        kinds = [error.kind for error in result.skipped.errors]
+        assert (result.rows, kinds) == (1, ["incomplete"] if options else [])
     assert tfarrow.convert([part], out, overwrite=True).rows == 1
     put(numbered(1, 2), "in/elsewhere/train-00001-of-00002")
     assert tfarrow.convert(part.parent, out, overwrite=True).rows == 2

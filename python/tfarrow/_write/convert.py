@@ -108,13 +108,16 @@ def run(
         raise gap
     found.warn()
     if not (table_format := _table_format(found, target, options)):
-        return _from_records(make_plan(), target, features, options, resume, progress)
-    if resume:
+        result = _from_records(make_plan(), target, features, options, resume, progress)
+    elif resume:
         raise ValueError("only a conversion of records can be resumed, not one of tables")
-    if table_format == "csv":
-        # The delimiter is the source's, so the destination has the one that its name says.
-        target = parse({**options, "delimiter": None})
-    return _from_tables(found, table_format, target, features, options, progress)
+    else:
+        if table_format == "csv":
+            # The delimiter is the source's, so the destination has the one that its name says.
+            target = parse({**options, "delimiter": None})
+        result = _from_tables(found, table_format, target, features, options, progress)
+    result.skipped.add(SkipReport(len(found.gaps), 0, found.gaps))
+    return result
 
 
 def _refuse(options: Mapping[str, Any], names: Iterable[str], problem: str) -> None:
