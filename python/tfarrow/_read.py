@@ -45,9 +45,8 @@ def find_sources(
     found = open_sources(source, options.get("filesystem"), request)
 
     def plan() -> _native.ReadPlan:
-        whole = _native.ReadPlan(
-            [*map(_native.Input, found.files)], checked, found.description, filter
-        )
+        inputs = [*map(_native.Input, found.files)]
+        whole = _native.ReadPlan(inputs, checked, found.description, filter, found.other_folders)
         return whole.sliced(rows.start, rows.stop) if (rows := options.get("rows")) else whole
 
     return found, plan

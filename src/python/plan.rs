@@ -111,13 +111,16 @@ impl PyReadPlan {
 
 #[pymethods]
 impl PyReadPlan {
+    /// `other_folders` are those of the files that a split was chosen from.
     #[new]
+    #[pyo3(signature = (inputs, options, description, filter, other_folders = Vec::new()))]
     fn new(
         py: Python,
         inputs: Vec<PyInput>,
         options: &PyReadOptions,
         description: Option<&PyDescription>,
         filter: Option<Bound<PyAny>>,
+        other_folders: Vec<Vec<(String, Option<Vec<u8>>)>>,
     ) -> PyResult<Self> {
         let PyReadOptions { inference, explode, source_column, read, .. } = options;
         let (inputs, description) =
@@ -125,6 +128,9 @@ impl PyReadPlan {
         let payload = py.detach(|| payload_of(options, description, &inputs))?;
         let mut plan =
             ReadPlan::new(inputs, payload).with_options(read.clone()).with_explode(explode);
+        if !other_folders.is_empty() {
+            plan = plan.among(other_folders.iter().map(Vec::as_slice));
+        }
         if let Some(name) = source_column {
             plan = plan.with_source_column(name);
         }

@@ -15,7 +15,7 @@ use crate::common::patterns::{self, is_inside, is_pattern, matches};
 use crate::executor::options::{Observer, ReadOptions};
 use crate::payload::Payload;
 use crate::payload::example::{SettledSpec, features_of_folders};
-use crate::source::{Input, Version};
+use crate::source::{Folders, Input, Version};
 use crate::spec::Feature;
 
 /// What to read, and how: files, payload, columns, rows and order. Every interface builds one of
@@ -112,6 +112,15 @@ impl ReadPlan {
             splitter: Arc::default(),
             catalog: Arc::default(),
         }
+    }
+
+    /// For inputs that were chosen from among files in `others`. Its folder columns get the types of
+    /// the whole, so that every split has the same.
+    pub fn among<'a>(&'a self, others: impl IntoIterator<Item = &'a Folders>) -> Self {
+        let all: Vec<_> = self.inputs.iter().map(|input| &*input.folders).chain(others).collect();
+        let mut whole = features_of_folders(all.into_iter());
+        whole.retain(|name, _| self.folder_features.contains_key(name));
+        Self { folder_features: whole.into(), ..self.unsettled() }
     }
 
     /// The same plan with nothing that earlier runs have found.

@@ -3,6 +3,7 @@
 use super::files::{self, Format, Output, WriteOptions, WriteSummary};
 use super::partitions;
 use crate::common::error::{Error, Result};
+use crate::payload::Payload;
 use crate::read::ReadPlan;
 
 /// Where the files of a conversion go.
@@ -46,6 +47,7 @@ pub fn convert(
     if options.format == Format::TfRecord
         && let Some(records) = plan.as_unchanged_records()
     {
+        warn_of_dropped_folders(plan, &[])?;
         return write(
             &records,
             &WriteOptions { format: Format::Records, ..options.clone() },
@@ -74,10 +76,25 @@ pub fn convert_to_partitions(
     if options.format == Format::TfRecord
         && let Some(records) = plan.as_unchanged_records_beside(keys)
     {
+        warn_of_dropped_folders(plan, keys)?;
         let options = WriteOptions { format: Format::Records, ..options.clone() };
         return partitions::write(records.batches()?, keys, &options, open);
     }
     partitions::write(plan.for_conversion().batches()?, keys, options, open)
+}
+
+/// Records that are copied as they are have no place for a folder's value.
+fn warn_of_dropped_folders(plan: &ReadPlan, kept: &[String]) -> Result<()> {
+    let dropped: Vec<_> = plan.folder_features().keys().filter(|key| !kept.contains(key)).collect();
+    match &plan.options().observer {
+        Some(observer) if !dropped.is_empty() && !matches!(plan.payload(), Payload::Bytes) => {
+            observer.warn(&format!(
+                "these records have no field for the folder columns {dropped:?}, and are copied without \
+                 them; partition_by (--partition-by) keeps the folders"
+            ))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The options, checked, with what the dataset says of its pictures.

@@ -138,8 +138,33 @@ def test_the_spec_of_the_whole_reads_one_part(root):
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
 def test_records_that_are_not_examples_are_copied(on_error, put, tmp_path):
     put(frame(b"\x08\x01"), "in/run=1/events")
-    tfarrow.convert(tmp_path / "in", tmp_path / "out.tfrecord", on_error=on_error)
+    with pytest.warns(tfarrow.TFRecordWarning, match='"run".*partition_by'):
+        tfarrow.convert(tmp_path / "in", tmp_path / "out.tfrecord", on_error=on_error)
     assert [*tfarrow.read_records(tmp_path / "out.tfrecord")] == [b"\x08\x01"]
+
+
+def test_partitions_keep_the_folders_of_other_messages(put, tmp_path):
+    put(frame(b"\x10\x01"), "in/run=1/day=2/events")
+    options = {"message": "tensorflow.Event", "format": "tfrecord"}
+    with pytest.warns(tfarrow.TFRecordWarning, match=r'\["day"\]'):
+        tfarrow.convert(tmp_path / "in", f"{tmp_path}/some/", partition_by="run", **options)
+    tfarrow.convert(tmp_path / "in", f"{tmp_path}/all/", partition_by=["run", "day"], **options)
+    assert [*tfarrow.read_records(tmp_path / "all/run=1/day=2")] == [b"\x10\x01"]
+
+
+@pytest.mark.parametrize(
+    ("split", "expected"),
+    [
+        ("train[:1]", [{"n": 0, "zip": "007"}]),
+        ("train[1:]", [{"n": 1, "zip": "10"}]),
+        ("test", [{"n": 2, "zip": "20", "fold": 3}]),
+    ],
+)
+def test_a_split_has_the_types_of_the_whole_folder(split, expected, put, tmp_path):
+    for n, folder in enumerate(["train/zip=007", "train/zip=10", "test/zip=20/fold=3"]):
+        put(numbered(n, n + 1), f"in/{folder}/part")
+    data = tfarrow.dataset(tmp_path / "in", split=split, filter="zip != 'none'")
+    assert pickle.loads(pickle.dumps(data)).to_table().to_pylist() == expected
 
 
 def test_one_key_with_two_values_is_refused(put, tmp_path):

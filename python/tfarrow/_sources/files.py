@@ -12,6 +12,8 @@ from typing import Any, BinaryIO
 
 from tfarrow._sources.stores import Entry, LocalStore, Stamp, Store
 
+type Folders = tuple[tuple[str, bytes | None], ...]
+
 
 @dataclass(frozen=True, slots=True)
 class File:
@@ -21,7 +23,7 @@ class File:
     listed: Stamp | None = None
 
     expected_records: int | None = None
-    folders: tuple[tuple[str, bytes | None], ...] = ()
+    folders: Folders = ()
     """The `key=value` folders that it is in."""
     records: tuple[int, int | None] | None = None
     """The number of the first record that is wanted, and of the first that no longer is."""

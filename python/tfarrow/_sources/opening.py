@@ -14,7 +14,7 @@ from tfarrow import _native
 from tfarrow._errors import TFRecordError, TFRecordWarning, warn
 from tfarrow._report import Watcher
 from tfarrow._sources import indexes, shards, splits, tfds
-from tfarrow._sources.files import File, from_stream, seekable
+from tfarrow._sources.files import File, Folders, from_stream, seekable
 from tfarrow._sources.globs import glob
 from tfarrow._sources.locate import locate
 from tfarrow._sources.neighbours import has_a_csv_name, is_log, sort_out
@@ -89,6 +89,8 @@ class Sources:
     """Whether its own metadata has chosen the files."""
     directories: list[str] = field(default_factory=list)
     """Those of the roots whose files are all here."""
+    other_folders: list[Folders] = field(default_factory=list)
+    """Those of all the files that a split was chosen from."""
 
     def warn(self) -> None:
         for problem in self.problems:
@@ -139,11 +141,14 @@ def open_sources(source: Source, filesystem: Any, request: Request) -> Sources:
             getattr(found, name).extend(getattr(part, name))
     if request.uses_indexes:
         found.files = indexes.attach(found.files, [*found.indexes, *_indexes_around(found)])
-    if split is not None and not found.is_split:
-        found.files = splits.by_names(found.files, split, request.count)
 
     levels = zip(*map(_names, found.roots), strict=False)
     depth = len([*itertools.takewhile(lambda names: len({*names}) == 1, levels)])
+    if split is not None and not found.is_split:
+        found.other_folders = [
+            *{_in_folders(file, depth, request.features).folders for file in found.files}
+        ]
+        found.files = splits.by_names(found.files, split, request.count)
     found.files, found.tables = (
         seekable([_in_folders(file, depth, request.features) for file in each])
         for each in (found.files, found.tables)
