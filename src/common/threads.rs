@@ -1,5 +1,6 @@
 //! The one place that owns threads.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -39,15 +40,36 @@ pub(crate) fn count(requested: Option<usize>) -> usize {
     requested.unwrap_or_else(|| *CORES.get_or_init(cores)).clamp(1, 1024)
 }
 
+thread_local! {
+    static IS_IN_USERS_CODE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs code that may start a read of its own, such as a user's filesystem.
+#[cfg(feature = "python")]
+pub(crate) fn call_out<T>(call: impl FnOnce() -> T) -> T {
+    let before = IS_IN_USERS_CODE.replace(true);
+    let result = call();
+    IS_IN_USERS_CODE.set(before);
+    result
+}
+
+fn new_pool(threads: usize) -> Result<Arc<ThreadPool>> {
+    // pyarrow walks a filter's expression by recursion. Stack that is not used takes no memory.
+    let builder = ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20);
+    let pool = builder.thread_name(|index| format!("tfarrow-{index}")).build();
+    Ok(Arc::new(pool.map_err(|error| Error::External(error.into()))?))
+}
+
 pub(crate) fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
+    // Every thread of a shared pool might be waiting for such a read, with none left to do it.
+    if IS_IN_USERS_CODE.get() {
+        return new_pool(threads);
+    }
     let mut pools = lock(&Pools::current().by_size);
     if let Some(pool) = pools.get(&threads) {
         return Ok(pool.clone());
     }
-    // pyarrow walks a filter's expression by recursion. Stack that is not used takes no memory.
-    let builder = ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20);
-    let pool = builder.thread_name(|index| format!("tfarrow-{index}")).build();
-    let pool = Arc::new(pool.map_err(|error| Error::External(error.into()))?);
+    let pool = new_pool(threads)?;
     // Keeps the idle threads bounded for a program that tries every size.
     if pools.len() >= 4 {
         pools.clear();

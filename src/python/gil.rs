@@ -14,13 +14,15 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
+use crate::common::threads;
+
 /// Holds the GIL without telling PyO3.
 struct Gil(ffi::PyGILState_STATE);
 
 impl Gil {
     fn take() -> Self {
-        // SAFETY: the interpreter is running. Each caller is inside a call from Python, or has seen
-        // that it is not exiting.
+        // SAFETY: the interpreter is running. Each caller is inside a call from Python, or has just
+        // checked that as PyO3 does.
         Self(unsafe { ffi::PyGILState_Ensure() })
     }
 }
@@ -37,14 +39,19 @@ static CALLS_UNDER_WAY: AtomicIsize = AtomicIsize::new(0);
 
 /// As `Python::try_attach`, but also where another library has released the GIL.
 pub(super) fn try_with_gil<T>(call: impl FnOnce(Python) -> T) -> Option<T> {
-    let _gil = (!IS_EXITING.load(SeqCst)).then(Gil::take)?;
+    // SAFETY: both may be called at any time, without the GIL.
+    let is_running = unsafe { ffi::Py_IsInitialized() != 0 && ffi::Py_IsFinalizing() == 0 };
+    let _gil = is_running.then(Gil::take)?;
     Python::try_attach(call)
 }
 
 /// A call that the interpreter waits for before it exits.
 pub(super) fn with_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> io::Result<T> {
     CALLS_UNDER_WAY.fetch_add(1, SeqCst);
-    let result = try_with_gil(call);
+    let result = match IS_EXITING.load(SeqCst) {
+        true => None,
+        false => threads::call_out(|| try_with_gil(call)),
+    };
     CALLS_UNDER_WAY.fetch_sub(1, SeqCst);
     result
         .ok_or_else(|| io::Error::other("the interpreter is shutting down"))?

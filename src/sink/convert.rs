@@ -90,7 +90,7 @@ fn warn_of_dropped_folders(plan: &ReadPlan, kept: &[String]) -> Result<()> {
         Some(observer) if !dropped.is_empty() && !matches!(plan.payload(), Payload::Bytes) => {
             observer.warn(&format!(
                 "these records have no field for the folder columns {dropped:?}, and are copied without \
-                 them; partition_by (--partition-by) keeps the folders"
+                 them; to keep the folders, name the records' type and give partition_by (--message, --partition-by)"
             ))
         }
         _ => Ok(()),

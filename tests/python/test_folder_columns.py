@@ -163,6 +163,7 @@ def test_partitions_keep_the_folders_of_other_messages(put, tmp_path):
 def test_a_split_has_the_types_of_the_whole_folder(split, expected, put, tmp_path):
     for n, folder in enumerate(["train/zip=007", "train/zip=10", "test/zip=20/fold=3"]):
         put(numbered(n, n + 1), f"in/{folder}/part")
+    put(numbered(3, 4), "in/broken/zip=1/zip=2/part")
     data = tfarrow.dataset(tmp_path / "in", split=split, filter="zip != 'none'")
     assert pickle.loads(pickle.dumps(data)).to_table().to_pylist() == expected
 

@@ -15,7 +15,18 @@ import pytest
 
 import tfarrow
 
-from support import cli, cli_command, example, field, frame, header, numbered, numbers, python
+from support import (
+    cli,
+    cli_command,
+    example,
+    field,
+    frame,
+    header,
+    numbered,
+    numbers,
+    python,
+    require,
+)
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
 
@@ -296,7 +307,7 @@ def test_an_abandoned_stream_may_be_collected_inside_a_call(file_of):
         ("len(tfarrow.read_table(path, filter='n < 5', threads=1))", "2500"),
         ("tfarrow.read_table(path, {'absent': tfarrow.FixedLenFeature([], int)})", "TFRecordError"),
         ("sum(time.sleep(0.06) or len(batch) for batch in stream([path]))", "500000"),
-        ("signal.alarm(1) or stream([path] * 20_000).read_all()", "ArrowInvalid"),
+        ("interrupted(stream([path] * 20_000).read_all)", "ArrowInvalid"),
     ],
     ids=["table", "error", "stream", "interrupted stream"],
 )
@@ -309,8 +320,12 @@ def test_a_signal_handler_may_read_during_a_call(read, expected, endless):
         def stream(source):
             return pa.RecordBatchReader.from_stream(tfarrow.dataset(source, {{}}, threads=1))
 
-        def handle(*_):
+        def interrupted(call):
             signal.signal(signal.SIGALRM, signal.default_int_handler)
+            signal.alarm(1)
+            call()
+
+        def handle(*_):
             try:
                 print({read})
             except Exception as error:
@@ -324,6 +339,45 @@ def test_a_signal_handler_may_read_during_a_call(read, expected, endless):
     """
     result = python(code, endless[0])
     assert (result.returncode, result.stdout.strip()) == (0, expected), result.stderr
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_filesystem_may_read_during_a_read(threads, put):
+    require("fsspec")
+    code = f"""
+        import sys, fsspec, tfarrow
+
+        class Nested(fsspec.AbstractFileSystem):
+            def info(self, path):
+                return fsspec.filesystem("file").info(path)
+
+            def _open(self, path, mode, **_):
+                assert len(tfarrow.read_table(path, filter="n < 2", threads={threads})) == 2
+                return open(path, mode)
+
+        print(len(tfarrow.read_table([sys.argv[1]] * 8, filesystem=Nested(), threads={threads})))
+    """
+    result = python(code, put(numbered(0, 5)))
+    assert result.stdout == "40\n", result.stderr
+
+
+def test_ctrl_c_in_a_late_exit_handler(endless):
+    code = """
+        import atexit, signal, sys
+
+        @atexit.register
+        def last():
+            data = tfarrow.dataset([sys.argv[1]] * 20_000)
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
+            try:
+                signal.alarm(1)
+                data.count_rows()
+            except KeyboardInterrupt:
+                print("stopped")
+
+        import tfarrow, tfarrow._sources.remote.base
+    """
+    assert python(code, endless[0]).stdout == "stopped\n"
 
 
 @pytest.mark.parametrize("level", ["avx512", "avx2", "neon", "none", "sse"])

@@ -1,5 +1,6 @@
 """From what a user names to the files to read."""
 
+import contextlib
 import errno
 import itertools
 import os
@@ -145,9 +146,10 @@ def open_sources(source: Source, filesystem: Any, request: Request) -> Sources:
     levels = zip(*map(_names, found.roots), strict=False)
     depth = len([*itertools.takewhile(lambda names: len({*names}) == 1, levels)])
     if split is not None and not found.is_split:
-        found.other_folders = [
-            *{_in_folders(file, depth, request.features).folders for file in found.files}
-        ]
+        for file in found.files:
+            # What is wrong with another split's folders is no fault of this one.
+            with contextlib.suppress(ValueError):
+                found.other_folders.append(_in_folders(file, depth, request.features).folders)
         found.files = splits.by_names(found.files, split, request.count)
     found.files, found.tables = (
         seekable([_in_folders(file, depth, request.features) for file in each])
