@@ -214,6 +214,8 @@ def test_ctrl_c(call, endless, tmp_path):
     code = f"""
 import signal, sys, threading, tfarrow
 source, spec = [sys.argv[1]] * 20_000, {{"n": tfarrow.FixedLenFeature([], "int64")}}
+# A job in the background inherits that Ctrl-C is ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(1, signal.raise_signal, [signal.SIGINT]).start()
 try:
     {call}
