@@ -246,12 +246,8 @@ def test_a_kill_leaves_the_old_destination(how, endless, put, tmp_path):
     assert [path.suffix for path in old.parent.glob(".*")] == [".partial"] * (how == signal.SIGKILL)
 
 
-@pytest.mark.parametrize("key_is_first", [True, False])
-def test_a_record_of_tiny_values_takes_no_allocation_for_each(key_is_first, tmp_path):
-    """Such allocations would add 19 times the record's size to the 7 times that it needs."""
+def test_a_record_in_an_unusual_layout_takes_no_more_memory(tmp_path):
     key, value = field(1, b"v"), field(2, field(1, field(1, b"a") * 5_000_000))
-    record = field(1, field(1, key + value if key_is_first else value + key))
-    tfarrow.write_records([record], tmp_path / "a")
     # With more threads, the peak would depend on how their work happens to overlap.
     code = """
         import sys, tfarrow
@@ -259,12 +255,17 @@ def test_a_record_of_tiny_values_takes_no_allocation_for_each(key_is_first, tmp_
         def peak():
             return next(int(x.split()[1]) << 10 for x in open("/proc/self/status") if "VmHWM" in x)
 
-        before = peak()
-        print(len(tfarrow.read_table(sys.argv[1], threads=1)["v"][0]), peak() - before)
+        print(peak(), len(tfarrow.read_table(sys.argv[1], threads=1)["v"][0]), peak())
     """
-    values, growth = map(int, python(code, tmp_path / "a").stdout.split())
-    assert values == 5_000_000
-    assert growth < 14 * len(record)
+    peaks = []
+    for entry in (key + value, value + key):
+        tfarrow.write_records([field(1, field(1, entry))], tmp_path / "a", overwrite=True)
+        before, values, peak = map(int, python(code, tmp_path / "a").stdout.split())
+        assert values == 5_000_000
+        # An allocation for each value would add 19 times the record's size to the 7 times it needs.
+        assert peak - before < 14 * len(entry)
+        peaks.append(peak)
+    assert peaks[1] < 1.2 * peaks[0]
 
 
 def test_a_full_disk_leaves_the_old_destination(put):
